@@ -1,0 +1,1 @@
+"""Evolution strategies, and `minimize` on top of them."""

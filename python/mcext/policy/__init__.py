@@ -1,0 +1,1 @@
+"""Policy search: a strategy proposes network weights and Monte-Carlo returns score them."""

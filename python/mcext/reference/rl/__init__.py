@@ -1,0 +1,1 @@
+"""Reference kernels of Monte-Carlo reinforcement learning."""

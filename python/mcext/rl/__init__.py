@@ -1,0 +1,1 @@
+"""Monte-Carlo reinforcement learning: models, episodes, prediction, control and evaluation."""
