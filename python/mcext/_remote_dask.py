@@ -1,0 +1,26 @@
+"""The worker's side of a pool on a Dask cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import distributed
+
+from mcext._remote import Work
+
+
+class WorkPlugin(distributed.WorkerPlugin):
+    """Holds the work. Scattered data would die with its worker; the scheduler keeps a plugin."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    def setup(self, worker: distributed.Worker) -> None:
+        """Called by Dask on each worker as it joins."""
+        self.work = Work(self._packed)
+
+
+def run(name: str, task: Any) -> Any:
+    """Run a task on the work that the plugin called `name` holds."""
+    plugin: Any = distributed.get_worker().plugins[name]
+    return plugin.work.run(task)
