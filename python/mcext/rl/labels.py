@@ -1,0 +1,171 @@
+"""States and actions: integers from 0 to 2^24 are indices, and any other values are labels."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_INDEX = 2**24
+
+# What each row or column of a table stands for: `range(n)` for indices, else the sorted labels.
+Labels: TypeAlias = range | tuple[Any, ...]
+Codes: TypeAlias = NDArray[np.int32]
+
+
+class RowError(ValueError):
+    """A fault in one row of a column. A file reader restates it with the file's own names."""
+
+    def __init__(self, column: str, row: int, problem: str) -> None:
+        super().__init__(column, row, problem)
+        self.column, self.row, self.problem = column, int(row), problem
+
+    def __str__(self) -> str:
+        return f"{self.column} row {self.row} {self.problem}"
+
+
+class Coded(NamedTuple):
+    """A column as values, in any order and perhaps repeated, and each row's place among them."""
+
+    values: Sequence[Any]
+    codes: Codes
+
+
+def encode(**columns: Any) -> tuple[Labels, list[Codes]]:
+    """The labels that the named columns share, and each column as a new array of places in them."""
+    arrays = {name: _integers_or_coded(name, column) for name, column in columns.items()}
+    indices = [array for array in arrays.values() if isinstance(array, np.ndarray)]
+    if len(indices) == len(arrays):
+        size = max((int(array.max()) + 1 for array in indices if array.size), default=0)
+        if size <= MAX_INDEX + 1 and all(array.min() >= 0 for array in indices if array.size):
+            return range(size), [array.astype(np.int32) for array in indices]
+    coded = {name: factorize(name, array) for name, array in arrays.items()}
+    for name, column in coded.items():
+        _refuse_missing(name, column)
+    labels = labels_of(value for column in coded.values() for value in column.values)
+    return labels, [locate(labels, values)[codes] for values, codes in coded.values()]
+
+
+def labels_of(values: Iterable[Any]) -> Labels:
+    """The indices up to the largest of `values`, if all are indices, or else the sorted values."""
+    distinct = [plain(value) for value in dict.fromkeys(values)]
+    if all(map(is_index, distinct)):
+        return range(int(max(distinct, default=-1)) + 1)
+    try:
+        return tuple(sorted(distinct))
+    except TypeError:
+        return tuple(sorted(distinct, key=_mixed_order))
+
+
+def locate(labels: Labels, values: Iterable[Any]) -> Codes:
+    """The place of each of `values` among `labels`, or -1."""
+    if isinstance(labels, range):
+        size = len(labels)
+        found = (int(value) if is_index(value) and value < size else -1 for value in values)
+    else:
+        places = {label: place for place, label in enumerate(labels)}
+        found = (places.get(value, -1) for value in values)
+    return np.fromiter(found, np.int32)
+
+
+def decode(labels: Labels, codes: NDArray[np.integer[Any]]) -> NDArray[Any]:
+    """The labels at `codes`. Indices stay as they are; among labels -1 becomes None."""
+    if isinstance(labels, range):
+        return codes
+    return np.fromiter((*labels, None), object, len(labels) + 1)[codes]
+
+
+def describe(labels: Labels, place: int) -> str:
+    """A row for a message: `17`, or `17 ("s4")`."""
+    return str(place) if isinstance(labels, range) else f"{place} ({quote(labels[place])})"
+
+
+def quote(label: Any) -> str:
+    """A label for a message: `"s4"`, `17` or `(13, 2)`."""
+    return f'"{label}"' if isinstance(label, str) else repr(plain(label))
+
+
+def plain(value: Any) -> Any:
+    """A label without NumPy's scalar types."""
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        return value.item()
+    return value
+
+
+def is_index(value: Any) -> bool:
+    """Whole floats count, since one empty cell turns a data frame's integers into them."""
+    is_number = type(value) is int or isinstance(value, numbers.Real | np.bool_)
+    return is_number and bool(0 <= value <= MAX_INDEX and value == int(value))
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA, which has no truth value."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:
+        return True
+
+
+def factorize(name: str, column: Any) -> Coded:
+    """Any column as its distinct values and codes. Rows of a matrix become tuples."""
+    if isinstance(column, Coded):
+        return column
+    rows = as_column(name, column)
+    if isinstance(rows, np.ndarray) and rows.dtype.kind in "biufmM":
+        distinct, codes = np.unique(rows, return_inverse=True)
+        values = list(distinct) if rows.dtype.kind in "mM" else distinct.tolist()
+        return Coded(values, codes.astype(np.int32))
+    rows = rows.tolist() if isinstance(rows, np.ndarray) else rows
+    try:
+        places = {value: place for place, value in enumerate(dict.fromkeys(rows))}
+    except TypeError as error:
+        raise TypeError(f"{name} must hold numbers, strings or tuples: {error}") from None
+    return Coded(list(places), np.fromiter(map(places.__getitem__, rows), np.int32, len(rows)))
+
+
+def as_column(name: str, column: Any) -> NDArray[Any] | Sequence[Any]:
+    """A vector, or a list left as it is: NumPy would turn [1, "a"] into two strings."""
+    if isinstance(column, list | tuple):
+        return column
+    if hasattr(column, "_mask") and np.ma.isMaskedArray(column):
+        return list(column.tolist())
+    array = np.asarray(column)
+    if array.ndim == 2:
+        return array[:, 0] if array.shape[1] == 1 else list(map(tuple, array.tolist()))
+    if array.ndim != 1:
+        found = f"an array of shape {array.shape}" if array.ndim else repr(column)
+        raise TypeError(f"{name} must be a column with one value a row, not {found}")
+    return array
+
+
+def _integers_or_coded(name: str, column: Any) -> NDArray[Any] | Coded:
+    if isinstance(column, Coded):
+        return column
+    rows = as_column(name, column)
+    if isinstance(rows, np.ndarray):
+        if rows.dtype.kind in "biu":
+            return rows
+        if rows.dtype.kind == "f" and np.all((np.abs(rows) < 2.0**15) & (rows == np.rint(rows))):
+            return rows.astype(np.int32)
+    return factorize(name, rows)
+
+
+def _refuse_missing(name: str, column: Coded) -> None:
+    missing = np.fromiter(map(is_missing, column.values), bool, len(column.values))
+    if missing.any() and (rows := missing[column.codes]).any():
+        row = int(np.argmax(rows))
+        raise RowError(name, row, f"is missing ({column.values[column.codes[row]]})")
+
+
+def _mixed_order(label: Any) -> tuple[int, Any]:
+    """Numbers, then strings, then the rest."""
+    if isinstance(label, numbers.Real):
+        return 0, label
+    if isinstance(label, str):
+        return 1, label
+    if isinstance(label, tuple):
+        return 2, tuple(map(_mixed_order, label))
+    return 3, repr(label)

@@ -1,0 +1,57 @@
+"""When a normal interval can be trusted: the one rule behind `Estimate.reliable` and its notes."""
+
+import math
+
+MIN_COUNT = 30
+MIN_ESS = 200
+MIN_ESS_SHARE = 0.3
+MIN_EVENTS = 20
+MAX_WEIGHT_ERRORS = 3
+
+
+def effective_events(squares: float, fourth_powers: float) -> float:
+    """How many outcomes carry the variance: (sum d^2)^2 / sum d^4 over centred outcomes d.
+
+    It is about k when k outcomes differ from all the others, and 0 when none does.
+    """
+    return squares / fourth_powers * squares if fourth_powers > 0 else 0.0
+
+
+def doubts(
+    count: int,
+    *,
+    events: float | None = None,
+    ess: float | None = None,
+    mean_weight: float | None = None,
+    mean_weight_stderr: float = 0.0,
+    unit: str = "episodes",
+) -> list[str]:
+    """The reasons, in words, not to trust an interval. A figure left out is not judged.
+
+    Args:
+        count: The number of independent outcomes.
+        events: `effective_events` of the outcomes, without their weights.
+        ess: (sum w)^2 / sum w^2 over the importance weights w.
+        mean_weight: Their mean, if its expectation should be 1, with its standard error.
+        unit: What `count` counts.
+    """
+    if ess is not None and not ess > 0:
+        return [f"every weight is zero: the target would have produced none of these {unit}"]
+    found = []
+    share = 1.0 if ess is None else ess / count
+    if count < MIN_COUNT:
+        found.append(f"too few {unit} for an interval: {count}")
+    elif ess is not None and share < 0.999 and (ess < MIN_ESS or share < MIN_ESS_SHARE):
+        found.append(f"the weights are uneven: {count:,} {unit} count as only {ess:,.0f}")
+    if mean_weight is not None:
+        allowed = MAX_WEIGHT_ERRORS * mean_weight_stderr + 1e-6
+        if not (math.isfinite(mean_weight) and abs(mean_weight - 1) <= allowed):
+            found.append(
+                f"the mean weight is {mean_weight:.4g}, not 1: the {unit} miss part of what the "
+                "target does, or their probabilities are wrong"
+            )
+    if events == 0:
+        found.append(f"all {unit} had the same outcome, so a rare one may have been missed")
+    elif events is not None and events * share < MIN_EVENTS and not found:
+        found.append(f"the spread rests on only about {events * share:.0f} unusual {unit}")
+    return found
