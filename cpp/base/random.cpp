@@ -39,82 +39,93 @@ constexpr auto kSineSeries = [] {
 
 F64 uniform(U64 word) { return simd::to_double(word & 0xFFFFFFFF) * 0x1p-32 + 0x1p-33; }
 
-// For normal, positive x = 2^e m, with m between sqrt(1/2) and sqrt(2).
-F64 logarithm(F64 x) {
+// log(x) = e log(2) + 2 atanh(s), for x = 2^e m with m near 1 and s = (m - 1) / (m + 1).
+struct ReducedLogarithm {
+  F64 exponent;
+  F64 s;
+};
+
+ReducedLogarithm reduce_logarithm(F64 x) {
   const U64 one = as<U64>(simd::broadcast<F64>(1.0));
   const U64 lowest = as<U64>(simd::broadcast<F64>(std::numbers::sqrt2 / 2));
   const U64 biased_exponent = (as<U64>(x) + (one - lowest)) >> 52;
   const F64 mantissa = as<F64>(as<U64>(x) - (biased_exponent << 52) + one);
-  const F64 s = (mantissa - 1.0) / (mantissa + 1.0);
-  return (simd::to_double(biased_exponent) - 1023.0) * std::numbers::ln2 +
-         s * simd::polynomial(s * s, kLogSeries);
+  return {simd::to_double(biased_exponent) - 1023.0, (mantissa - 1.0) / (mantissa + 1.0)};
 }
 
-// The cosine and sine of 2 pi uniform(word).
-std::array<F64, 2> point_on_circle(U64 word) {
-  // Rounding to the nearest quarter turn leaves an angle within pi / 4.
-  const U64 rounded = word + (1U << 29);
-  const F64 angle =
-      (simd::to_double(rounded & ((1U << 30) - 1)) + (0.5 - 0x1p29)) * (0x1p-31 * std::numbers::pi);
-  const F64 sine = angle * simd::polynomial(angle * angle, kSineSeries);
-  const F64 cosine = simd::sqrt(1.0 - sine * sine);
-  const U64 swapped = (as<U64>(sine) ^ as<U64>(cosine)) & -((rounded >> 30) & 1);
-  const U64 x_sign = ((rounded + (1U << 30)) >> 31) << 63;
-  const U64 y_sign = (rounded >> 31) << 63;
-  return {as<F64>(as<U64>(cosine) ^ swapped ^ x_sign), as<F64>(as<U64>(sine) ^ swapped ^ y_sign)};
+F64 logarithm(const ReducedLogarithm& x) {
+  return x.exponent * std::numbers::ln2 + x.s * simd::polynomial(x.s * x.s, kLogSeries);
 }
 
-template <class Vector>
-constexpr int zip_index(int lane, int half) {
-  constexpr int kCount = simd::kLanes<Vector>;
-  return half * kCount / 2 + lane / 2 + (lane % 2) * kCount;
+// The angle 2 pi uniform(word) is a number of quarter turns, in the top two of these 32 bits, plus
+// a remainder within pi / 4.
+U64 round_to_quarter(U64 word) { return word + (1U << 29); }
+
+F64 sine_of_remainder(U64 word) {
+  const F64 angle = (simd::to_double(round_to_quarter(word) & ((1U << 30) - 1)) + (0.5 - 0x1p29)) *
+                    (0x1p-31 * std::numbers::pi);
+  return angle * simd::polynomial(angle * angle, kSineSeries);
 }
 
-// a0 b0 a1 b1 ..., from the low (0) or high (1) halves of a and b.
-template <int kHalf, class Vector>
-Vector zip(Vector a, Vector b) {
-  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-    return __builtin_shufflevector(a, b, zip_index<Vector>(kLane, kHalf)...);
-  }(std::make_integer_sequence<int, simd::kLanes<Vector>>{});
+std::array<F64, 2> add_quarter_turns(U64 word, F64 x, F64 y) {
+  const U64 quarters = round_to_quarter(word) >> 30;
+  const U64 swapped = (as<U64>(x) ^ as<U64>(y)) & -(quarters & 1);
+  const U64 x_sign = ((quarters + 1) >> 1) << 63;
+  const U64 y_sign = (quarters >> 1) << 63;
+  return {as<F64>(as<U64>(x) ^ swapped ^ x_sign), as<F64>(as<U64>(y) ^ swapped ^ y_sign)};
 }
 
-// Stores lane 0 of a, b, c and d, then lane 1 of each, and so on.
-void store_transposed(double* out, F64 a, F64 b, F64 c, F64 d) {
-  simd::store(out, zip<0>(zip<0>(a, c), zip<0>(b, d)));
-  simd::store(out + simd::kLanes64, zip<1>(zip<0>(a, c), zip<0>(b, d)));
-  simd::store(out + 2 * simd::kLanes64, zip<0>(zip<1>(a, c), zip<1>(b, d)));
-  simd::store(out + 3 * simd::kLanes64, zip<1>(zip<1>(a, c), zip<1>(b, d)));
+// Stores lane 0 of each vector, then lane 1 of each, and so on. Going through 16-byte pairs avoids
+// shuffles between the halves of a register, which are slow.
+template <class Vector, std::size_t kCount>
+void store_transposed(void* out, const std::array<Vector, kCount>& vectors) {
+  using Pair [[gnu::vector_size(16)]] = simd::Lane<Vector>;
+  auto* bytes = static_cast<std::byte*>(out);
+  for (std::size_t lane = 0; lane < simd::kLanes64; ++lane) {
+    for (std::size_t k = 0; k < kCount; k += 2, bytes += sizeof(Pair)) {
+      const Pair pair{vectors[k][lane], vectors[k + 1][lane]};
+      std::memcpy(bytes, &pair, sizeof(Pair));
+    }
+  }
 }
 
 void write_words(std::span<const Words> groups, std::uint32_t* out) {
   for (const auto& [a, b, c, d] : groups) {
-    const U64 low = (a & 0xFFFFFFFF) | (b << 32);
-    const U64 high = (c & 0xFFFFFFFF) | (d << 32);
-    simd::store(out, as<simd::U32>(zip<0>(low, high)));
-    simd::store(out + simd::kLanes32, as<simd::U32>(zip<1>(low, high)));
+    store_transposed(out, std::array{(a & 0xFFFFFFFF) | (b << 32), (c & 0xFFFFFFFF) | (d << 32)});
     out += kGroupValues;
   }
 }
 
 void write_uniform(std::span<const Words> groups, double* out) {
   for (const auto& [a, b, c, d] : groups) {
-    store_transposed(out, uniform(a), uniform(b), uniform(c), uniform(d));
+    store_transposed(out, std::array{uniform(a), uniform(b), uniform(c), uniform(d)});
     out += kGroupValues;
   }
 }
 
-// Two short loops, not one long one, so that the CPU overlaps several iterations of each.
+// Short loops, not one long one, so that the CPU overlaps many iterations of each.
 void write_normal(std::span<const Words> groups, double* out) {
-  std::array<std::array<F64, 2>, kBatchGroups> radii;
-  for (std::size_t group = 0; group < groups.size(); ++group) {
-    radii[group] = {simd::sqrt(-2.0 * logarithm(uniform(groups[group][0]))),
-                    simd::sqrt(-2.0 * logarithm(uniform(groups[group][2])))};
+  const std::size_t pairs = 2 * groups.size();
+  const auto word = [&](std::size_t pair, int member) {
+    return groups[pair / 2][2 * (pair % 2) + member];
+  };
+  std::array<ReducedLogarithm, 2 * kBatchGroups> reduced;
+  std::array<F64, 2 * kBatchGroups> radius, sine;
+  std::array<std::array<F64, 2>, 2 * kBatchGroups> points;
+  for (std::size_t k = 0; k < pairs; ++k) reduced[k] = reduce_logarithm(uniform(word(k, 0)));
+  for (std::size_t k = 0; k < pairs; ++k) radius[k] = -2.0 * logarithm(reduced[k]);
+  for (std::size_t k = 0; k < pairs; ++k) {
+    sine[k] = sine_of_remainder(word(k, 1));
+    radius[k] = simd::sqrt(radius[k]);
   }
-  for (std::size_t group = 0; group < groups.size(); ++group) {
-    const auto [x0, y0] = point_on_circle(groups[group][1]);
-    const auto [x1, y1] = point_on_circle(groups[group][3]);
-    const auto [r0, r1] = radii[group];
-    store_transposed(out + group * kGroupValues, r0 * x0, r0 * y0, r1 * x1, r1 * y1);
+  for (std::size_t k = 0; k < pairs; ++k) {
+    const F64 cosine = simd::sqrt(1.0 - sine[k] * sine[k]);
+    points[k] = add_quarter_turns(word(k, 1), radius[k] * cosine, radius[k] * sine[k]);
+  }
+  for (std::size_t k = 0; k < pairs; k += 2) {
+    store_transposed(out,
+                     std::array{points[k][0], points[k][1], points[k + 1][0], points[k + 1][1]});
+    out += kGroupValues;
   }
 }
 

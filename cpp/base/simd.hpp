@@ -2,6 +2,7 @@
 // compiler's own; only what it cannot express is here. Never include this from a binding.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -101,15 +102,20 @@ inline F64 to_double(U64 integers) {
   return as<F64>(integers | as<U64>(broadcast<F64>(0x1p52))) - 0x1p52;
 }
 
-// Horner's rule, with the constant term first.
-template <class Vector, class Coefficients>
-Vector polynomial(Vector x, const Coefficients& coefficients) {
-  auto value = broadcast<Vector>(coefficients.back());
+// Coefficients from the constant term up. Estrin's scheme: its chain of dependent operations is
+// much shorter than Horner's.
+template <class Vector, class Coefficient, std::size_t kTerms>
+[[gnu::always_inline]] inline Vector polynomial(Vector x,
+                                                const std::array<Coefficient, kTerms>& terms) {
+  if constexpr (kTerms == 1) {
+    return terms[0] - Vector{};
+  } else {
+    std::array<Vector, (kTerms + 1) / 2> paired;
 #pragma GCC unroll 16
-  for (std::size_t term = 2; term <= coefficients.size(); ++term) {
-    value = value * x + coefficients[coefficients.size() - term];
+    for (std::size_t k = 0; k < kTerms / 2; ++k) paired[k] = terms[2 * k] + terms[2 * k + 1] * x;
+    if constexpr (kTerms % 2 == 1) paired.back() = terms.back() - Vector{};
+    return polynomial(x * x, paired);
   }
-  return value;
 }
 
 }  // namespace mcext::simd
