@@ -1,6 +1,7 @@
 """Times mcext beside its peers.
 
-A topic is a module with a list `CASES`. Peers are imported inside a case's `measure`.
+A topic is a module with a list `CASES`; its docstring is its title and method in the report.
+Peers are imported inside a case's `measure`.
 """
 
 import math
@@ -58,3 +59,8 @@ def best_time(run: Callable[[], object], budget: float = 0.3, repeats: int = 2) 
         best = min(best, time.perf_counter() - start)
         calls += 1
     return best
+
+
+def figure(number: float) -> str:
+    """Three significant digits, or all of those before the point."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"

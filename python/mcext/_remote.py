@@ -15,7 +15,7 @@ _KEPT = 4  # An executor may serve several calls at once, and nothing tells it t
 _ORPHAN_CHECK_SECONDS = 0.5
 
 
-class WorkerTraceback(Exception):  # noqa: N818
+class WorkerTraceback(Exception):
     """The `__cause__` of an exception from a worker: the traceback that it had there."""
 
 
