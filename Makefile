@@ -7,8 +7,12 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 CPP := $(shell find cpp -name '*.[ch]pp')
 SOURCES := $(CPP) $(shell find python -name '*.py' -o -name '*.pyi') CMakeLists.txt pyproject.toml
 
-# A build that keeps its objects under build/, so that the next one compiles only what changed.
-BUILD = $(PIP) install --no-build-isolation --no-deps -C build-dir=build/$(1)
+LEVEL = $(shell $(BIN)/python -c 'from mcext import _core; print(_core.level)')
+# clang-tidy brings no omp.h, so it reads the compiler's, less one attribute that only GCC knows.
+TIDY_FLAGS = -std=c++20 -Icpp -DMCEXT_MODULE=_tidy -march=native -fopenmp \
+  $(patsubst -I%,-isystem %,$(shell $(BIN)/python -m pybind11 --includes)) \
+  -isystem $(shell echo $(VENV)/lib/python*/site-packages/cmeel.prefix/include/eigen3) \
+  -idirafter $(shell $(CXX) -print-file-name=include) '-D__malloc__(...)='
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test lint format sanitize wheel benchmarks clean
@@ -24,7 +28,7 @@ lint: $(VENV)/installed $(VENV)/group-test $(VENV)/group-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
-	$(BIN)/python tools/tidy.py build/release
+	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P $$(nproc) -I{} $(BIN)/clang-tidy --quiet {} -- $(TIDY_FLAGS)
 
 format: $(VENV)/group-lint
 	$(BIN)/ruff check --fix
@@ -33,9 +37,10 @@ format: $(VENV)/group-lint
 
 # Python itself is not built with AddressSanitizer, so its runtime is preloaded, and the leak check,
 # which would report the interpreter, is off.
-sanitize: $(VENV)/group-test
-	$(call BUILD,sanitize) --upgrade --target build/sanitized -C install.strip=false \
-	  -C cmake.define.MCEXT_SANITIZE=ON -C cmake.define.MCEXT_LEVELS=$$($(BIN)/python tools/host_level.py) .
+sanitize: $(VENV)/installed $(VENV)/group-test
+	$(PIP) install --no-build-isolation --no-deps --upgrade --target build/sanitized \
+	  -C build-dir=build/sanitize -C install.strip=false \
+	  -C cmake.define.MCEXT_SANITIZE=ON -C cmake.define.MCEXT_LEVELS=$(LEVEL) .
 	PYTHONPATH=$(CURDIR)/build/sanitized ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  $(PYTEST) --capture=sys -m "not unsanitized"
@@ -62,7 +67,7 @@ $(VENV)/group-%: $(VENV)/ready pyproject.toml
 	$(PIP) install --group build --group $*
 	touch $@
 
+# Objects stay under build/, so that the next install compiles only what changed.
 $(VENV)/installed: $(VENV)/group-build $(SOURCES)
-	$(PIP) install --no-build-isolation -C build-dir=build/release \
-	  -C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON .
+	$(PIP) install --no-build-isolation -C build-dir=build/release .
 	touch $@

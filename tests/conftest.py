@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.cluster"]
+
 os.environ["MPLBACKEND"] = "Agg"
 
 settings.register_profile(

@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr auto kPollInterval = 50ms;
 constexpr double kNanosecondsWorthAThread = 20'000;
 
-struct Cancelled {};
+struct Cancelled : std::exception {};
 
 struct Team {
   std::atomic<std::size_t> next_task = 0;
