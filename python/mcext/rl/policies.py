@@ -1,0 +1,217 @@
+"""Policies as users give them, turned into one checked table of probabilities."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcext import _checks
+from mcext.rl import labels
+from mcext.rl.labels import Labels
+
+# Probabilities that miss 1 by less than this were rounded, and are rescaled.
+SUM_TOLERANCE = 1e-5
+
+# (S, A) probabilities, (S,) actions, or a mapping or function from a state to its choice.
+PolicyLike: TypeAlias = Any
+Table: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Entries(NamedTuple):
+    """A mapping's contents by label, one entry for each positive probability."""
+
+    states: list[Any]
+    actions: list[Any]
+    probabilities: list[float]
+
+
+def epsilon_greedy(q: ArrayLike, epsilon: float, *, available: ArrayLike | None = None) -> Table:
+    """The `(S, A)` policy that takes a best action, or with probability `epsilon` any action.
+
+    Tied actions share equally. An action valued NaN has no data: it is explored but never best.
+
+    Args:
+        q: Action values, with -inf for an unavailable action.
+        epsilon: From 0 to 1.
+        available: `(S, A)` flags, such as `mdp.available`, for a `q` that does not mark them.
+    """
+    values = _checks.float_array("q", q, 2, finite=False)
+    epsilon = _checks.real("epsilon", epsilon, 0, 1)
+    allowed = values != -np.inf
+    if available is not None:
+        flags = _checks.float_array("available", available, 2)
+        if flags.shape != values.shape:
+            raise ValueError(f"available has shape {flags.shape}, but q has shape {values.shape}")
+        allowed &= flags != 0
+    ranked = np.where(allowed & ~np.isnan(values), values, -np.inf)
+    best = allowed & (ranked == ranked.max(axis=1, keepdims=True, initial=-np.inf))
+    return (1 - epsilon) * uniform_over(best) + epsilon * uniform_over(allowed)
+
+
+def uniform_over(allowed: Mask) -> Table:
+    """Equal probabilities for each row's allowed actions. A row with none is all zero."""
+    table: Table = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
+    return table
+
+
+def policy_table(
+    policy: PolicyLike,
+    states: Labels,
+    actions: Labels,
+    *,
+    name: str = "policy",
+    needed: Mask | None = None,
+    partial: bool = False,
+) -> Table:
+    """A new `(S, A)` table whose rows sum to 1, or to 0 where the policy names no action.
+
+    Args:
+        policy: In any of its forms.
+        states, actions: What the table's rows and columns stand for.
+        name: The argument's name, for messages.
+        needed: The states that must have an action; by default, all.
+        partial: Whether the policy may name further states and actions, as it may for a log.
+            They are left out, so a row then sums to the probability of the known actions.
+    """
+    what = f"a table of {len(states):,} states and {len(actions):,} actions"
+    _checks.fits_in_memory(what, 8 * len(states) * len(actions))
+    mapping = as_mapping(policy, states, needed)
+    if mapping is None:
+        table, given = _from_array(policy, states, actions, name, partial)
+    else:
+        table, given = _from_mapping(mapping, states, actions, name, partial)
+    missing = ~given if needed is None else needed & ~given
+    if missing.any():
+        row = labels.describe(states, int(np.argmax(missing)))
+        raise ValueError(f"{name} row {row} sums to 0, not 1: it gives that state no action")
+    return table
+
+
+def as_mapping(
+    policy: PolicyLike, states: Labels, needed: Mask | None = None
+) -> Mapping[Any, Any] | None:
+    """The policy by state label, or None if it is an array. A function is called on `states`."""
+    if isinstance(policy, np.ndarray):
+        return None
+    if isinstance(policy, Mapping):
+        return policy
+    if callable(policy):
+        rows = range(len(states)) if needed is None or not needed.any() else np.flatnonzero(needed)
+        return {states[row]: policy(states[row]) for row in rows}
+    if hasattr(policy, "iloc"):  # A pandas index says which state a row is, whatever its place.
+        return dict(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
+    return None
+
+
+def policy_entries(policy: Mapping[Any, Any], actions: Labels, name: str = "policy") -> Entries:
+    """Checks each state's choice: an action, `{action: probability}`, or a list of them all."""
+    entries = Entries([], [], [])
+    for state, choice in policy.items():
+        place = f"{name}[{labels.quote(state)}]"
+        if isinstance(choice, np.ndarray):
+            choice = choice.tolist()
+        if isinstance(choice, list):
+            if isinstance(actions, tuple) and len(choice) != len(actions):
+                raise ValueError(f"{place} has {len(choice)} values for {len(actions)} actions")
+            choice = dict(zip(_at_least(actions, len(choice)), choice, strict=False))
+        for action, probability in _distribution(place, choice).items():
+            entries.states.append(state)
+            entries.actions.append(action)
+            entries.probabilities.append(probability)
+    return entries
+
+
+def _at_least(known: Labels, size: int) -> Labels:
+    return range(max(size, len(known))) if isinstance(known, range) else known
+
+
+def _distribution(place: str, choice: Any) -> dict[Any, float]:
+    if not isinstance(choice, Mapping):
+        return {} if choice is None else {choice: 1.0}
+    checked = {
+        action: _checks.real(f"{place}[{labels.quote(action)}]", probability, 0)
+        for action, probability in choice.items()
+    }
+    total = math.fsum(min(probability, 1e300) for probability in checked.values())
+    if total > 0 and abs(total - 1) > SUM_TOLERANCE:
+        raise ValueError(f"{place} sums to {total:.7g}, not 1")
+    return {action: share / total for action, share in checked.items() if share > 0}
+
+
+def _from_mapping(
+    policy: Mapping[Any, Any], states: Labels, actions: Labels, name: str, partial: bool
+) -> tuple[Table, Mask]:
+    entries = policy_entries(policy, actions, name)
+    rows, columns = labels.locate(states, entries.states), labels.locate(actions, entries.actions)
+    known = (rows >= 0) & (columns >= 0)
+    if not partial and not known.all():
+        entry = int(np.argmin(known))
+        state, action = labels.quote(entries.states[entry]), labels.quote(entries.actions[entry])
+        if rows[entry] < 0:
+            raise ValueError(f"{name} names {state}, which is not a state")
+        raise ValueError(f"{name}[{state}] names {action}, which is not an action")
+    table, given = np.zeros((len(states), len(actions))), np.zeros(len(states), bool)
+    table[rows[known], columns[known]] = np.array(entries.probabilities)[known]
+    given[rows[rows >= 0]] = True
+    return table, given
+
+
+def _from_array(
+    policy: PolicyLike, states: Labels, actions: Labels, name: str, partial: bool
+) -> tuple[Table, Mask]:
+    array = _checks.float_array(name, policy, finite=False) if policy is not None else np.empty(())
+    shape = len(states), len(actions)
+    if array.shape not in (shape, shape[:1]):
+        # A log of indices stops at the largest that it shows, and a table may go on.
+        fits = (
+            size == len(known) or (partial and isinstance(known, range) and size > len(known))
+            for size, known in zip(array.shape, (states, actions), strict=False)
+        )
+        if array.ndim not in (1, 2) or not all(fits):
+            found = f"an array of shape {array.shape}" if array.ndim else repr(policy)
+            raise (ValueError if array.ndim else TypeError)(
+                f"{name} must be {shape} probabilities, {shape[:1]} actions or a mapping, "
+                f"not {found}"
+            )
+    if array.ndim == 1:
+        return _from_actions(array[: shape[0]], states, actions, name, partial)
+    table, given = _from_probabilities(array[: shape[0]], states, name)
+    return np.ascontiguousarray(table[:, : shape[1]]), given
+
+
+def _from_actions(
+    chosen: NDArray[np.float64], states: Labels, actions: Labels, name: str, partial: bool
+) -> tuple[Table, Mask]:
+    last = labels.MAX_INDEX if partial and isinstance(actions, range) else len(actions) - 1
+    valid = (chosen >= -1) & (chosen <= last) & (chosen == np.floor(chosen))
+    if not valid.all():
+        row = int(np.argmin(valid))
+        raise ValueError(
+            f"{name} row {labels.describe(states, row)} is {chosen[row]:g}, "
+            f"but must be an action from 0 to {last}"
+        )
+    return (chosen[:, None] == np.arange(len(actions))).astype(np.float64), chosen >= 0
+
+
+def _from_probabilities(table: Table, states: Labels, name: str) -> tuple[Table, Mask]:
+    if not table.min(initial=0.0) >= 0:
+        table = np.where(np.isnan(table).all(axis=1, keepdims=True), 0.0, table)
+        if not (table >= 0).all():
+            row, column = np.argwhere(~(table >= 0))[0]
+            raise ValueError(
+                f"{name} row {labels.describe(states, row)} holds {table[row, column]:g}, "
+                "which is not a probability"
+            )
+    sums = np.einsum("sa->s", table)
+    given = sums > 0
+    sums[~given] = 1
+    errors = np.abs(sums - 1)
+    if errors.max(initial=0.0) > SUM_TOLERANCE:
+        row = int(np.argmax(errors > SUM_TOLERANCE))
+        raise ValueError(
+            f"{name} row {labels.describe(states, row)} sums to {sums[row]:.7g}, not 1"
+        )
+    return table / sums[:, None], given
