@@ -1,0 +1,84 @@
+// Branch-free elementary functions of vectors, with absolute errors near 1e-15.
+#pragma once
+
+#include <array>
+#include <numbers>
+
+#include "base/simd.hpp"
+
+namespace mcext::lanewise {
+
+using simd::F64;
+using simd::I64;
+using simd::U64;
+
+// Adding this rounds a double to an integer, which it leaves in the low bits.
+inline constexpr double kRounder = 0x1.8p52;
+
+inline F64 all(double value) { return simd::broadcast<F64>(value); }
+
+// NaN stays NaN.
+inline F64 clip(F64 x, double low, double high) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // GCC would compare and blend, in twice as many instructions.
+  return _mm256_min_pd(all(high), _mm256_max_pd(all(low), x));
+#else
+  const F64 raised = all(low) > x ? all(low) : x;
+  return all(high) < raised ? all(high) : raised;
+#endif
+}
+
+// With x = h + k ln(2) / 2, exp(2x) = 2^k exp(2h), and exp(2h) is its [5/5] Pade approximant
+// (even + odd) / (even - odd). Then (exp(2x) - 1) / (exp(2x) + 1) takes a single division.
+inline F64 tanh(F64 x) {
+  x = clip(x, -20, 20);
+  const F64 rounded = x * (2 / std::numbers::ln2) + kRounder;
+  const F64 h = x - (rounded - kRounder) * (std::numbers::ln2 / 2);
+  const F64 square = h * h;
+  const F64 even = (15 * square + 420) * square + 945;
+  const F64 odd = ((square + 105) * square + 945) * h;
+  const F64 above = simd::as<F64>(simd::as<U64>(even + odd) + (simd::as<U64>(rounded) << 52));
+  const F64 below = even - odd;
+  return (above - below) / (above + below);
+}
+
+// The Taylor coefficients, in x^2, of cos(x) (first = 0) or of sin(x) / x (first = 1).
+constexpr std::array<double, 10> alternating_series(int first) {
+  std::array<double, 10> coefficients{};
+  double term = 1;
+  int power = first;
+  for (double& coefficient : coefficients) {
+    coefficient = term;
+    term /= -(power + 1) * (power + 2);
+    power += 2;
+  }
+  return coefficients;
+}
+
+// x - turns * pi. The high part of pi is short, so that its product is exact.
+inline F64 minus_half_turns(F64 x, F64 turns) {
+  return x - turns * 0x1.921fb5p1 - turns * 0x1.110b4611a6263p-25;
+}
+
+// The same angle in [-pi, pi].
+inline F64 wrap(F64 angle) {
+  const F64 rounded = angle * (std::numbers::inv_pi / 2) + kRounder;
+  return minus_half_turns(angle, 2 * (rounded - kRounder));
+}
+
+struct SineCosine {
+  F64 sin;
+  F64 cos;
+};
+
+[[gnu::always_inline]] inline SineCosine sincos(F64 angle) {
+  constexpr auto kCosine = alternating_series(0);
+  constexpr auto kSine = alternating_series(1);
+  const F64 rounded = angle * std::numbers::inv_pi + kRounder;
+  const F64 rest = minus_half_turns(angle, rounded - kRounder);
+  const F64 sign = simd::as<F64>(simd::as<U64>(all(1)) | (simd::as<U64>(rounded) << 63));
+  return {sign * rest * simd::polynomial(rest * rest, kSine),
+          sign * simd::polynomial(rest * rest, kCosine)};
+}
+
+}  // namespace mcext::lanewise

@@ -1,0 +1,114 @@
+"""The five native tasks, and the test of whether a Gymnasium environment is exactly one of them."""
+
+import math
+import sys
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from mcext._backend import Backend
+from mcext.policy.spaces import Box, Discrete, Space, from_gymnasium
+from mcext.policy.trial import Outcomes, Trial
+from mcext.policy.world import World
+from mcext.reference.policy.playing import Floats
+
+
+@dataclass(frozen=True)
+class Task:
+    """`constants` are the attributes, of Gymnasium's class or its module, that the kernel fixes."""
+
+    gymnasium_class: str
+    observations: int
+    actions: Space
+    max_steps: int
+    constants: dict[str, Any]
+
+
+_CAR = {"min_position": -1.2, "max_position": 0.6, "max_speed": 0.07, "goal_velocity": 0}
+
+# fmt: off
+TASKS = {
+    "CartPole-v1": Task("cartpole.CartPoleEnv", 4, Discrete(2), 500, {
+        "gravity": 9.8, "masscart": 1, "masspole": 0.1, "total_mass": 1.1, "length": 0.5,
+        "polemass_length": 0.05, "force_mag": 10, "tau": 0.02, "kinematics_integrator": "euler",
+        "theta_threshold_radians": 24 * math.pi / 360, "x_threshold": 2.4,
+        "_sutton_barto_reward": False,
+    }),
+    "Pendulum-v1": Task("pendulum.PendulumEnv", 3, Box((1,), -2, 2, "float32"), 200, {
+        "max_speed": 8, "max_torque": 2, "dt": 0.05, "g": 10, "m": 1, "l": 1,
+        "DEFAULT_X": math.pi, "DEFAULT_Y": 1,
+    }),
+    "Acrobot-v1": Task("acrobot.AcrobotEnv", 6, Discrete(3), 500, {
+        "dt": 0.2, "LINK_LENGTH_1": 1, "LINK_LENGTH_2": 1, "LINK_MASS_1": 1, "LINK_MASS_2": 1,
+        "LINK_COM_POS_1": 0.5, "LINK_COM_POS_2": 0.5, "LINK_MOI": 1, "MAX_VEL_1": 4 * math.pi,
+        "MAX_VEL_2": 9 * math.pi, "AVAIL_TORQUE": [-1, 0, 1], "torque_noise_max": 0,
+        "book_or_nips": "book",
+    }),
+    "MountainCar-v0": Task("mountain_car.MountainCarEnv", 2, Discrete(3), 200, {
+        **_CAR, "goal_position": 0.5, "force": 0.001, "gravity": 0.0025,
+    }),
+    "MountainCarContinuous-v0": Task(
+        "continuous_mountain_car.Continuous_MountainCarEnv", 2, Box((1,), -1, 1, "float32"), 999,
+        {**_CAR, "goal_position": 0.45, "power": 0.0015, "min_action": -1, "max_action": 1},
+    ),
+}
+# fmt: on
+
+
+class ClassicWorld(World):
+    def __init__(self, name: str, max_steps: int | None) -> None:
+        task = TASKS[name]
+        self._name = name
+        self.observations, self.actions = Box((task.observations,)), task.actions
+        self.max_steps = max_steps or task.max_steps
+
+    def play(self, weights: Floats, trial: Trial, engine: Backend) -> Outcomes:
+        return Outcomes(*engine.rollouts.play_classic(self._name, weights, trial, engine.threads))
+
+
+def native_twin(env: Any, max_steps: int | None) -> ClassicWorld | None:
+    """The native task that `env` is, apart from its time limit; None if anything else differs."""
+    from gymnasium import Wrapper, wrappers
+
+    limits = [] if max_steps is None else [max_steps]
+    harmless = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
+    actions = from_gymnasium(env.action_space).describe()
+    while isinstance(env, Wrapper):
+        if type(env) not in harmless or _has_replaced_code(env):
+            return None
+        if isinstance(env, wrappers.TimeLimit):
+            limits.append(int(env._max_episode_steps))
+        env = env.env
+    for name, task in TASKS.items():
+        if limits and _is_unaltered(env, task) and actions == task.actions.describe():
+            return ClassicWorld(name, min(limits))
+    return None
+
+
+def _is_unaltered(env: Any, task: Task) -> bool:
+    kind = type(env)
+    expected = f"gymnasium.envs.classic_control.{task.gymnasium_class}"
+    if f"{kind.__module__}.{kind.__name__}" != expected or env.render_mode == "human":
+        return False
+    module = vars(sys.modules[kind.__module__])
+    found = {name: getattr(env, name, module.get(name)) for name in task.constants}
+    plain = all(isinstance(value, int | float | str | list) for value in found.values())
+    return plain and found == task.constants and not _has_replaced_code(env)
+
+
+def _has_replaced_code(layer: Any) -> bool:
+    """Whether a method, or a function of the class's module, comes from outside Gymnasium."""
+    import gymnasium
+
+    kind = type(layer)
+    if any(callable(value) for value in vars(layer).values()):
+        return True
+    code = [value for value in vars(kind).values() if callable(value)]
+    if not isinstance(layer, gymnasium.Wrapper):
+        module = vars(sys.modules[kind.__module__])
+        code += [value for value in module.values() if isinstance(value, FunctionType)]
+    home = gymnasium.__path__[0]
+    return not all(
+        isinstance(value, FunctionType) and value.__code__.co_filename.startswith(home)
+        for value in code
+    )

@@ -1,0 +1,141 @@
+"""A trained policy: a small network that maps an observation to an action."""
+
+import json
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcext import _checks
+from mcext._files import PathLike, atomic_write
+from mcext.policy.spaces import MAX_WIDTH, Discrete, Space, from_description
+from mcext.reference.policy.playing import Floats, Layer, forward, split_layers
+
+FORMAT = "mcext policy"
+VERSION = 1
+MAX_LAYERS = 100
+
+
+class Policy:
+    """Call it with an observation to get the action. It needs only NumPy, and holds no state.
+
+    Get one from `search`, `PolicyObjective.policy` or `Policy.load`.
+
+    Attributes:
+        widths: The number of inputs, of each layer's tanh units, and of outputs.
+        weights: All parameters, in the order that `PolicyObjective` takes them.
+        mean: Subtracted from the flattened observation.
+        scale: Divides the difference, which is then the network's input.
+    """
+
+    def __init__(
+        self,
+        observations: Space,
+        actions: Space,
+        hidden: Sequence[int],
+        weights: ArrayLike,
+        mean: ArrayLike,
+        scale: ArrayLike,
+        available: ArrayLike | None = None,
+    ) -> None:
+        self._observations, self._actions = observations, actions
+        self.widths = layer_widths(observations, hidden, actions)
+        self.weights = _vector("weights", weights, weight_count(self.widths))
+        self.mean = _vector("mean", mean, observations.size)
+        self.scale = _vector("scale", scale, observations.size)
+        _checks.everywhere("scale", self.scale, self.scale > 0, "positive")
+        self._available = None if available is None else np.array(available, bool)
+        if self._available is not None and (
+            self._available.shape != (observations.size, actions.size) or not self._is_tabular()
+        ):
+            raise ValueError("available must have a row a state and a column an action")
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Each layer's `(matrix, bias)`: its output is `inputs @ matrix + bias`."""
+        return split_layers(self.weights, self.widths)
+
+    def __call__(self, observation: Any) -> Any:
+        """The action for one observation, in the form that the environment's `step` takes."""
+        inputs = self._observations.encode(observation)
+        _checks.everywhere("observation", inputs, np.isfinite(inputs), "finite")
+        outputs = forward(self.layers, (inputs - self.mean) / self.scale)
+        if self._available is not None:
+            allowed = self._available[inputs.argmax()]
+            if not allowed.any():
+                raise ValueError(f"state {observation!r} is terminal: it has no action")
+            outputs = np.where(allowed, outputs, -np.inf)
+        return self._actions.decode(outputs)
+
+    def table(self) -> NDArray[np.int64]:
+        """Each state's action index (-1 if it is terminal), for `solve`, `predict` or `sample`."""
+        if not self._is_tabular():
+            raise TypeError("only a policy with discrete observations and actions has a table")
+        (matrix, bias), *rest = self.layers
+        # A one-hot input picks a row of the first matrix.
+        outputs = matrix / self.scale[:, None] + (bias - (self.mean / self.scale) @ matrix)
+        if rest:
+            outputs = forward(rest, np.tanh(outputs))
+        allowed = np.ones(outputs.shape, bool) if self._available is None else self._available
+        best = np.where(allowed, outputs, -np.inf).argmax(axis=1)
+        return np.where(allowed.any(axis=1), best, -1)
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy as JSON, from which `load` restores it exactly."""
+        contents = {
+            "format": FORMAT,
+            "version": VERSION,
+            "observations": self._observations.describe(),
+            "actions": self._actions.describe(),
+            "hidden": self.widths[1:-1],
+            "mean": self.mean.tolist(),
+            "scale": self.scale.tolist(),
+            "weights": self.weights.tolist(),
+            "available": None if self._available is None else self._available.astype(int).tolist(),
+        }
+        with atomic_write(path) as file:
+            file.write(json.dumps(contents).encode())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read what `save` wrote. The file is data: loading it runs no code."""
+        text = Path(path).expanduser().read_bytes()
+        try:
+            contents = json.loads(text)
+            if not isinstance(contents, dict) or contents.pop("format", None) != FORMAT:
+                raise ValueError("it was not written by Policy.save")
+            if (version := contents.pop("version")) != VERSION:
+                raise ValueError(f"its format version is {version!r}; this mcext reads {VERSION}")
+            spaces = [from_description(contents.pop(key)) for key in ("observations", "actions")]
+            return cls(*spaces, **contents)
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            reason = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ValueError(f"cannot load a policy from {path}: {reason}") from None
+
+    def __repr__(self) -> str:
+        return f"Policy(layers {' -> '.join(map(str, self.widths))}, {self.weights.size:,} weights)"
+
+    def _is_tabular(self) -> bool:
+        return isinstance(self._observations, Discrete) and isinstance(self._actions, Discrete)
+
+
+def layer_widths(observations: Space, hidden: Any, actions: Space) -> tuple[int, ...]:
+    """The width of every layer, from a user's `hidden`: one width or a sequence of them."""
+    hidden = list(hidden) if np.iterable(hidden) else [hidden]
+    _checks.integer("the number of hidden layers", len(hidden), high=MAX_LAYERS)
+    inner = (_checks.integer(f"hidden[{i}]", n, 1, MAX_WIDTH) for i, n in enumerate(hidden))
+    return observations.size, *inner, actions.size
+
+
+def weight_count(widths: Sequence[int]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+
+
+def _vector(name: str, values: ArrayLike, size: int) -> Floats:
+    vector = _checks.float_array(name, values, 1)
+    if len(vector) != size:
+        raise ValueError(f"{name} must have {size} values, not {len(vector)}")
+    return vector.copy()

@@ -1,0 +1,42 @@
+"""The running mean and standard deviation of what policies observe."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext.policy.trial import Outcomes
+from mcext.reference.policy.playing import Floats
+
+
+class Normalizer:
+    """`mean` and `scale` hold still while observations are added, until `update` replaces them."""
+
+    def __init__(self, measured: NDArray[np.bool_]) -> None:
+        self._measured = measured if measured.any() else None
+        self.mean: Floats = np.zeros(len(measured))
+        self.scale: Floats = np.ones(len(measured))
+        self._count = 0
+        # Sums over every input so far, restated whenever `mean` and `scale` change.
+        self._sums = self._squares = np.zeros(len(measured))
+
+    def add(self, outcomes: Outcomes) -> None:
+        if self._measured is None:
+            return
+        # A simulation that blows up must not spoil the inputs of all later ones.
+        sound = outcomes.squares.max(axis=1) < 1e200
+        self._count += int(outcomes.steps[sound].sum())
+        self._sums = self._sums + outcomes.sums[sound].sum(axis=0)
+        self._squares = self._squares + outcomes.squares[sound].sum(axis=0)
+
+    def update(self) -> None:
+        if self._measured is None or self._count == 0:
+            return
+        shift = self._sums / self._count * self._measured
+        mean_square = self._squares / self._count
+        variance = mean_square - shift**2
+        # An input that is constant, apart from rounding, keeps its scale.
+        noise = 1e-10 * mean_square + 1e-20 * (self.mean / self.scale) ** 2
+        stretch = np.sqrt(np.where(self._measured & (variance > noise), variance, 1.0))
+        self.mean = self.mean + self.scale * shift
+        self.scale = self.scale * stretch
+        self._sums = np.zeros_like(shift)
+        self._squares = self._count * np.maximum(variance, 0) / stretch**2

@@ -1,0 +1,179 @@
+"""A network's weights as a problem for any strategy: minus the mean return."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcext import _checks
+from mcext._backend import Backend, Rng, seed_from
+from mcext._workers import Pool, Workers, open_pool
+from mcext.estimate import Estimate
+from mcext.policy.environments import world_of
+from mcext.policy.network import Policy, layer_widths, weight_count
+from mcext.policy.normalizer import Normalizer
+from mcext.policy.scoring import mean_return
+from mcext.policy.sharing import Share, play_share, share_candidates, share_episodes
+from mcext.policy.trial import Outcomes, Trial
+from mcext.reference.policy.playing import Floats
+
+MAX_EPISODES = 10**8
+
+
+class PolicyObjective:
+    """A vectorized objective: minus the mean return of a network with the given weights.
+
+    Every call plays the same episodes with the same normalisation, so the objective is an ordinary
+    deterministic function until `next_generation` moves it on.
+
+    Args:
+        env: A Gymnasium id or environment, an `MDP`, a `Simulator`, or a function that makes one.
+        hidden: The widths of the tanh layers; `()` is a linear policy.
+        episodes: How many episodes each row of weights plays.
+        gamma: The discount of returns.
+        max_steps: The time limit of an episode. Default: the environment's.
+        normalize: Whether `next_generation` rescales observations to mean 0 and variance 1.
+
+    Attributes:
+        steps: The environment steps taken so far by this object, and not by copies of it.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        hidden: int | Sequence[int] = (8,),
+        episodes: int = 4,
+        gamma: float = 1.0,
+        max_steps: int | None = None,
+        normalize: bool = True,
+        rng: Rng = None,
+        threads: int | None = None,
+        backend: str = "native",
+    ) -> None:
+        self._engine = Backend(backend, threads)
+        self._episodes = _checks.integer("episodes", episodes, 1, MAX_EPISODES)
+        self._gamma = _checks.real("gamma", gamma, 0, 1)
+        normalize = _checks.flag("normalize", normalize)
+        self._world = world_of(env, max_steps)
+        self._widths = layer_widths(self._world.observations, hidden, self._world.actions)
+        _checks.fits_in_memory("the network", 8.0 * self.size, "make hidden smaller")
+        self._normalizer = Normalizer(self._world.observations.measured() & normalize)
+        self._seed = seed_from(rng)
+        self._first, self._unused = 0, self._episodes
+        self._returns_seen = math.inf, -math.inf
+        self._lock = threading.Lock()
+        self._pool: Pool[Share, Outcomes] | None = None
+        self.steps = 0
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+        return weight_count(self._widths)
+
+    @property
+    def native(self) -> bool:
+        """False if the environment is a Gymnasium one that is stepped in Python."""
+        return self._world.native
+
+    def __call__(self, weights: ArrayLike) -> Any:
+        """One value for each row of `weights`, or a float for a vector."""
+        array = self._checked(weights)
+        trial = self._trial(self._first, self._episodes)
+        outcomes = self._play(array.reshape(-1, self.size), trial)
+        with self._lock:
+            if trial.mean is self._normalizer.mean:  # Unless another thread has just updated it.
+                self._normalizer.add(outcomes)
+        values = outcomes.returns.sum(axis=1) / -self._episodes
+        return values if array.ndim == 2 else float(values[0])
+
+    def next_generation(self) -> None:
+        """Move on to new episodes, and normalise by all that has been observed so far."""
+        self._first = self.reserve(self._episodes).start
+        with self._lock:
+            self._normalizer.update()
+
+    def policy(self, weights: ArrayLike) -> Policy:
+        """The policy that these weights stand for, under the present normalisation."""
+        world, mean, scale = self._world, self._normalizer.mean, self._normalizer.scale
+        hidden = self._widths[1:-1]
+        return Policy(
+            world.observations, world.actions, hidden, weights, mean, scale, world.available
+        )
+
+    def reserve(self, episodes: int) -> range:
+        """The numbers of episodes that nothing has played, to compare policies on with `score`."""
+        count = _checks.integer("episodes", episodes, 1, MAX_EPISODES)
+        with self._lock:
+            self._unused += count
+            return range(self._unused - count, self._unused)
+
+    def score(self, policy: Policy | ArrayLike, episodes: int | range = 128) -> Estimate:
+        """The mean return of a policy, or of weights, over fresh or reserved episodes."""
+        policy = policy if isinstance(policy, Policy) else self.policy(policy)
+        if policy.widths[0] != self._widths[0] or policy.widths[-1] != self._widths[-1]:
+            inputs, *_, outputs = self._widths
+            raise ValueError(f"env needs {inputs} inputs and {outputs} outputs, unlike {policy}")
+        numbers = episodes if isinstance(episodes, range) else self.reserve(episodes)
+        if numbers.step != 1 or not 0 <= numbers.start < numbers.stop - 1 < 2**62:
+            raise ValueError(f"episodes must be 2 or more consecutive ones, not {episodes}")
+        trial = self._trial(numbers.start, len(numbers))._replace(
+            widths=policy.widths, mean=policy.mean, scale=policy.scale
+        )
+        outcomes = self._play(policy.weights[None], trial, by_episode=True)
+        doubts = []
+        if self._world.limit_is_assumed and (cut := outcomes.cut[0]):
+            doubts = [f"{cut} episodes were cut after {trial.max_steps:,} steps: set max_steps"]
+        return mean_return(outcomes.returns[0], self._returns_seen, doubts)
+
+    @contextmanager
+    def spread_over(self, workers: Workers) -> Iterator[None]:
+        """Inside the block, episodes are played by `workers`, with the same results."""
+        with open_pool(partial(play_share, self._world, self._engine), workers) as pool:
+            self._pool = None if pool.local else pool
+            try:
+                yield
+            finally:
+                self._pool = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_lock": None, "_pool": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def _checked(self, weights: ArrayLike) -> Floats:
+        array = _checks.float_array("weights", weights)
+        if array.ndim not in (1, 2) or array.shape[-1] != self.size or array.size == 0:
+            raise ValueError(
+                f"weights must have shape ({self.size},) or (rows, {self.size}), not {array.shape}"
+            )
+        return array
+
+    def _trial(self, first: int, episodes: int) -> Trial:
+        with self._lock:
+            mean, scale = self._normalizer.mean, self._normalizer.scale
+        limit = self._world.max_steps
+        return Trial(self._widths, mean, scale, self._seed, first, episodes, limit, self._gamma)
+
+    def _play(self, weights: Floats, trial: Trial, *, by_episode: bool = False) -> Outcomes:
+        games = len(weights) * trial.episodes
+        _checks.fits_in_memory(f"playing {games:,} episodes", self._world.game_bytes * games)
+        if (pool := self._pool) is None:
+            outcomes = self._world.play(weights, trial, self._engine)
+        else:
+            # Episodes in Python are slow and uneven, and small tasks balance them.
+            parts = pool.size * (1 if self.native else 2)
+            share = share_episodes if by_episode else share_candidates
+            outcomes = share(pool, parts, weights, trial)
+        finite = outcomes.returns[np.isfinite(outcomes.returns)]
+        with self._lock:
+            self.steps += int(outcomes.steps.sum())
+            low, high = self._returns_seen
+            self._returns_seen = float(finite.min(initial=low)), float(finite.max(initial=high))
+        return outcomes

@@ -1,0 +1,197 @@
+"""How observations become a network's inputs, and its outputs become actions.
+
+These mirror Gymnasium's spaces, so that a saved policy runs without it.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcext import _checks
+from mcext.reference.policy.playing import Floats, squash
+
+MAX_WIDTH = 2**26
+
+
+class Space(ABC):
+    size: int
+    """How many inputs or outputs stand for one value."""
+
+    @abstractmethod
+    def encode(self, observation: Any) -> Floats:
+        """The observation as a vector."""
+
+    @abstractmethod
+    def decode(self, outputs: Floats) -> Any:
+        """The action that the outputs choose."""
+
+    @abstractmethod
+    def measured(self) -> NDArray[np.bool_]:
+        """Which inputs are measurements, to be normalised, and not indicators."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Plain data, which `from_description` turns back into the space."""
+
+
+class Box(Space):
+    """An array of numbers. The bounds matter only to actions."""
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        low: ArrayLike = -math.inf,
+        high: ArrayLike = math.inf,
+        dtype: str = "float64",
+    ) -> None:
+        self.shape = tuple(_checks.integer("a length in shape", length, 1) for length in shape)
+        self.size = _checks.integer("the size of a Box", math.prod(self.shape), 1, MAX_WIDTH)
+        self.low, self.high = self._bound("low", low), self._bound("high", high)
+        ordered = (self.low <= self.high) & (self.low < math.inf) & (self.high > -math.inf)
+        _checks.everywhere("low", self.low, ordered, "at most high")
+        self.dtype = np.dtype(dtype)
+        if self.dtype.kind not in "biuf":
+            raise TypeError(f"a Box holds numbers, not {dtype}")
+        # Some environments write "no bound" as the largest float32.
+        self.low[self.low < -1e30], self.high[self.high > 1e30] = -math.inf, math.inf
+
+    def _bound(self, name: str, bound: ArrayLike) -> Floats:
+        values = _checks.float_array(name, bound, finite=False).ravel()
+        return np.broadcast_to(values, self.size).copy()
+
+    def encode(self, observation: Any) -> Floats:
+        values = np.asarray(observation, np.float64)
+        if values.size != self.size:
+            raise ValueError(f"an observation must have shape {self.shape}, not {values.shape}")
+        return values.ravel()
+
+    def decode(self, outputs: Floats) -> Any:
+        actions = squash(outputs, self.low, self.high)
+        if self.dtype.kind != "f":
+            actions = np.rint(actions)
+        return actions.astype(self.dtype).reshape(self.shape)
+
+    def measured(self) -> NDArray[np.bool_]:
+        return np.ones(self.size, bool)
+
+    def describe(self) -> dict[str, Any]:
+        description: dict[str, Any] = {"kind": "box", "shape": self.shape, "dtype": self.dtype.name}
+        for name, bound in ("low", self.low), ("high", self.high):
+            if np.isfinite(bound).any():
+                description[name] = bound.tolist()
+        return description
+
+
+class Discrete(Space):
+    """One of `count` integers from `start` on, or one of `labels`. Its inputs are one-hot."""
+
+    def __init__(self, count: int, start: int = 0, labels: Sequence[Any] | None = None) -> None:
+        self.size = _checks.integer("the number of choices", count, 1, MAX_WIDTH)
+        start = _checks.integer("start", start, -(2**62))
+        self.values: Sequence[Any] = range(start, start + self.size)
+        self._indices = None
+        if labels is not None:
+            self.values = [_hashable(label) for label in labels]
+            self._indices = {label: index for index, label in enumerate(self.values)}
+            if len(self._indices) != self.size:
+                raise ValueError(f"there must be {count} different labels")
+
+    def index(self, value: Any) -> int:
+        """The position of a value."""
+        plain = value.item() if isinstance(value, np.generic | np.ndarray) else value
+        try:
+            return self.values.index(plain) if self._indices is None else self._indices[plain]
+        except (ValueError, KeyError):
+            span = f"{self.values[0]!r} to {self.values[-1]!r}"
+            raise ValueError(f"an observation must be one of {span}, not {plain!r}") from None
+
+    def encode(self, observation: Any) -> Floats:
+        inputs = np.zeros(self.size)
+        inputs[self.index(observation)] = 1
+        return inputs
+
+    def decode(self, outputs: Floats) -> Any:
+        return self.values[outputs.argmax()]
+
+    def measured(self) -> NDArray[np.bool_]:
+        return np.zeros(self.size, bool)
+
+    def describe(self) -> dict[str, Any]:
+        values = {"start": self.values[0]} if self._indices is None else {"labels": self.values}
+        return {"kind": "discrete", "count": self.size, **values}
+
+
+class Product(Space):
+    """Several spaces side by side: a tuple, a dict with `keys`, or an integer array of `shape`."""
+
+    def __init__(
+        self,
+        parts: Sequence[Space],
+        keys: Sequence[Any] | None = None,
+        shape: Sequence[int] | None = None,
+    ) -> None:
+        self.parts, self.keys, self.shape = parts, keys, shape
+        self._edges = list(accumulate((part.size for part in parts), initial=0))
+        self.size = _checks.integer("the size of a space", self._edges[-1], 1, MAX_WIDTH)
+
+    def encode(self, observation: Any) -> Floats:
+        if self.keys is not None:
+            observation = [observation[key] for key in self.keys]
+        elif self.shape is not None:
+            observation = np.ravel(observation)
+        if len(observation) != len(self.parts):
+            raise ValueError(f"an observation has {len(self.parts)} parts, not {len(observation)}")
+        pairs = zip(self.parts, observation, strict=True)
+        return np.concatenate([part.encode(value) for part, value in pairs])
+
+    def decode(self, outputs: Floats) -> Any:
+        pieces = np.split(outputs, self._edges[1:-1])
+        values = tuple(part.decode(piece) for part, piece in zip(self.parts, pieces, strict=True))
+        if self.keys is not None:
+            return dict(zip(self.keys, values, strict=True))
+        return values if self.shape is None else np.reshape(values, self.shape)
+
+    def measured(self) -> NDArray[np.bool_]:
+        return np.concatenate([part.measured() for part in self.parts])
+
+    def describe(self) -> dict[str, Any]:
+        parts = [part.describe() for part in self.parts]
+        return {"kind": "product", "parts": parts, "keys": self.keys, "shape": self.shape}
+
+
+def _hashable(label: Any) -> Any:
+    """JSON turns tuples into lists."""
+    return tuple(map(_hashable, label)) if isinstance(label, list) else label
+
+
+def from_description(description: dict[str, Any]) -> Space:
+    arguments = dict(description)
+    kind = _checks.choice("kind", arguments.pop("kind"), ("box", "discrete", "product"))
+    if kind == "product":
+        return Product([from_description(part) for part in arguments.pop("parts")], **arguments)
+    return Box(**arguments) if kind == "box" else Discrete(**arguments)
+
+
+def from_gymnasium(space: Any) -> Space:
+    from gymnasium import spaces
+
+    match space:
+        case spaces.Box():
+            return Box(space.shape, space.low, space.high, str(space.dtype))
+        case spaces.Discrete():
+            return Discrete(int(space.n), int(space.start))
+        case spaces.MultiDiscrete():
+            pairs = zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True)
+            return Product([Discrete(*pair) for pair in pairs], shape=space.shape)
+        case spaces.MultiBinary():
+            return Box(space.shape, 0, 1, str(space.dtype))
+        case spaces.Tuple():
+            return Product([from_gymnasium(part) for part in space.spaces])
+        case spaces.Dict():
+            return Product([from_gymnasium(part) for part in space.values()], keys=list(space))
+    raise TypeError(f"env uses the space {space}, which is not a fixed number of values")

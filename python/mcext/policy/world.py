@@ -1,0 +1,33 @@
+"""The one interface behind which every kind of environment plays episodes."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext._backend import Backend
+from mcext.policy.spaces import Space
+from mcext.policy.trial import Outcomes, Trial
+
+
+class World(ABC):
+    """An environment with its spaces and its time limit. It pickles, to be sent to workers."""
+
+    observations: Space
+    actions: Space
+    max_steps: int
+    native = True
+    """Whether compiled code steps it."""
+    limit_is_assumed = False
+    """Whether `max_steps` is mcext's default, and so no part of the user's task."""
+    available: NDArray[np.bool_] | None = None
+    """A table's allowed actions in each state, if some are not."""
+
+    @property
+    def game_bytes(self) -> float:
+        """The memory that a kernel needs for each episode of each candidate."""
+        return 32.0 + 16 * self.observations.size
+
+    @abstractmethod
+    def play(self, weights: NDArray[np.float64], trial: Trial, engine: Backend) -> Outcomes:
+        """Let each row of `weights` play the trial's episodes."""

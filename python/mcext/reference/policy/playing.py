@@ -1,0 +1,87 @@
+"""A tanh network, and the loop in which it plays episodes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext.policy.trial import Outcomes, Trial
+
+Floats = NDArray[np.float64]
+Layer = tuple[Floats, Floats]
+
+
+class Game(Protocol):
+    """An environment as the network meets it: vectors in, vectors out."""
+
+    def reset(self, seed: int, episode: int) -> Floats:
+        """Start an episode and return its first observation."""
+
+    def step(self, outputs: Floats) -> tuple[Floats, float, bool]:
+        """Act on the network's outputs. Return the observation, the reward and whether it ended."""
+
+
+def split_layers(weights: Floats, widths: Sequence[int]) -> list[Layer]:
+    """Views of each layer's (inputs, outputs) matrix and of the bias that follows it."""
+    layers, start = [], 0
+    for inputs, outputs in pairwise(widths):
+        block = weights[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
+        layers.append((block[:-1], block[-1]))
+        start += block.size
+    return layers
+
+
+def forward(layers: Sequence[Layer], inputs: Floats) -> Floats:
+    """Affine layers with tanh between them."""
+    for matrix, bias in layers[:-1]:
+        inputs = np.tanh(inputs.dot(matrix) + bias)
+    matrix, bias = layers[-1]
+    outputs: Floats = inputs.dot(matrix) + bias
+    return outputs
+
+
+def squash(outputs: Floats, low: Floats, high: Floats) -> Floats:
+    """Continuous actions: tanh maps an output between two finite bounds, and a lone one clips it."""
+    actions, bounded = outputs.copy(), np.isfinite(high - low)
+    half_range = (high[bounded] - low[bounded]) / 2
+    actions[bounded] = low[bounded] + half_range * (np.tanh(outputs[bounded]) + 1)
+    return np.minimum(np.maximum(actions, low), high)
+
+
+def play(game: Game, weights: Floats, trial: Trial) -> Outcomes:
+    """Let each row of `weights` play the trial's episodes."""
+    count, inputs = len(weights), trial.widths[0]
+    outcomes = Outcomes(
+        returns=np.zeros((count, trial.episodes)),
+        steps=np.zeros(count, np.int64),
+        cut=np.zeros(count, np.int64),
+        sums=np.zeros((count, inputs)),
+        squares=np.zeros((count, inputs)),
+    )
+    for row in range(count):
+        layers = split_layers(weights[row], trial.widths)
+        for episode in range(trial.episodes):
+            total, seen, ended = play_episode(game, layers, trial, trial.first + episode)
+            outcomes.returns[row, episode] = total
+            outcomes.steps[row] += len(seen)
+            outcomes.cut[row] += not ended
+            outcomes.sums[row] += seen.sum(axis=0)
+            outcomes.squares[row] += (seen**2).sum(axis=0)
+    return outcomes
+
+
+def play_episode(
+    game: Game, layers: Sequence[Layer], trial: Trial, episode: int
+) -> tuple[float, Floats, bool]:
+    """The discounted return, the network's inputs at each step, and whether the episode ended."""
+    observation = game.reset(trial.seed, episode)
+    total, discount, ended = 0.0, 1.0, False
+    seen: list[Floats] = []
+    while not ended and len(seen) < trial.max_steps:
+        seen.append((observation - trial.mean) / trial.scale)
+        observation, reward, ended = game.step(forward(layers, seen[-1]))
+        total += discount * reward
+        discount *= trial.gamma
+    return total, np.array(seen), ended
