@@ -81,7 +81,15 @@ class SimulatorWorld(World):
         reset, step = map(_c_address, self._compiled)
         return Outcomes(
             *engine.rollouts.play_simulator(
-                reset, step, self._size, self._low, self._high, replay, weights, trial, engine.threads
+                reset,
+                step,
+                self._size,
+                self._low,
+                self._high,
+                replay,
+                weights,
+                trial,
+                engine.threads,
             )
         )
 
