@@ -1,0 +1,65 @@
+"""Monte-Carlo integration, and `sample` and `MC` of Hands-on Reinforcement Learning."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def sample_book(
+    action_offsets: NDArray[np.int64],
+    action_sums: NDArray[np.float64],
+    outcome_offsets: NDArray[np.int64],
+    outcome_sums: NDArray[np.float64],
+    next_state: NDArray[np.int64],
+    steps: tuple[Any, ...],
+    starts: NDArray[np.int64],
+    bit_generator: np.random.BitGenerator,
+    max_steps: int,
+    episodes: int,
+) -> list[list[Any]]:
+    """One `randint` an episode and two `rand` a step. Outcome k is written down as `steps[k]`."""
+    random = np.random.RandomState(bit_generator)
+
+    def draw(offsets: NDArray[np.int64], sums: NDArray[np.float64], row: int) -> int:
+        """The first choice whose cumulative probability exceeds the draw, or else the last."""
+        return bisect_right(sums, random.rand(), offsets[row], offsets[row + 1] - 1)
+
+    sampled = []
+    for _ in range(episodes):
+        episode: list[Any] = []
+        state = starts[random.randint(len(starts))]
+        while action_offsets[state] < action_offsets[state + 1] and len(episode) < max_steps:
+            pair = draw(action_offsets, action_sums, state)
+            outcome = draw(outcome_offsets, outcome_sums, pair)
+            episode.append(steps[outcome])
+            state = next_state[outcome]
+        sampled.append(episode)
+    return sampled
+
+
+def average_book(
+    episodes: Iterable[Iterable[Any]], values: Any, counts: Any, gamma: float
+) -> dict[Any, tuple[float, float]]:
+    """Each visited state's new V and N, by N += 1 and V += (G - V) / N at every visit."""
+    updated: dict[Any, tuple[float, float]] = {}
+    for episode in episodes:
+        total = 0.0
+        for state, _, reward, _ in reversed(list(episode)):
+            total = float(reward) + gamma * total
+            value, count = updated.get(state) or (float(values[state]), float(counts[state]))
+            updated[state] = value + (total - value) / (count + 1), count + 1
+    return updated
+
+
+def weighted_moments(
+    values: NDArray[np.float64], weights: NDArray[np.float64]
+) -> tuple[float, float, float, float, float, float]:
+    """With d = w (x - mean): the sum of w, the mean, and the sums of w^2, w d, d^2 and d^4."""
+    # Measured from one of the values, a constant has exactly no spread.
+    mean = values[0] + np.average(values - values[0], weights=weights)
+    d = weights * (values - mean)
+    sums = [float(terms.sum()) for terms in (weights, weights**2, weights * d, d**2, d**4)]
+    return sums[0], float(mean), sums[1], sums[2], sums[3], sums[4]
