@@ -1,4 +1,4 @@
-// Branch-free elementary functions of vectors, with absolute errors near 1e-15.
+// Branch-free elementary functions of vectors, with absolute errors below 1e-14.
 #pragma once
 
 #include <array>
@@ -42,17 +42,22 @@ inline F64 tanh(F64 x) {
   return (above - below) / (above + below);
 }
 
-// The Taylor coefficients, in x^2, of cos(x) (first = 0) or of sin(x) / x (first = 1).
-constexpr std::array<double, 10> alternating_series(int first) {
-  std::array<double, 10> coefficients{};
-  double term = 1;
-  int power = first;
-  for (double& coefficient : coefficients) {
-    coefficient = term;
-    term /= -(power + 1) * (power + 2);
-    power += 2;
-  }
-  return coefficients;
+// The Taylor series of cos(x) (kFirst = 0) or of sin(x) / x (kFirst = 1), for |x| <= pi / 2. Its
+// positive and negative terms are summed apart, which halves the chain of dependent operations.
+template <int kFirst>
+F64 alternating_series(F64 square) {
+  constexpr auto kInverseFactorials = [] {
+    std::array<std::array<double, 5>, 2> by_sign{};
+    double term = 1;
+    for (int k = 0; k < 10; ++k) {
+      by_sign[k % 2][k / 2] = term;
+      term /= (kFirst + 2 * k + 1) * (kFirst + 2 * k + 2);
+    }
+    return by_sign;
+  }();
+  const F64 fourth = square * square;
+  return simd::polynomial(fourth, kInverseFactorials[0]) -
+         square * simd::polynomial(fourth, kInverseFactorials[1]);
 }
 
 // x - turns * pi. The high part of pi is short, so that its product is exact.
@@ -72,13 +77,11 @@ struct SineCosine {
 };
 
 [[gnu::always_inline]] inline SineCosine sincos(F64 angle) {
-  constexpr auto kCosine = alternating_series(0);
-  constexpr auto kSine = alternating_series(1);
   const F64 rounded = angle * std::numbers::inv_pi + kRounder;
   const F64 rest = minus_half_turns(angle, rounded - kRounder);
   const F64 sign = simd::as<F64>(simd::as<U64>(all(1)) | (simd::as<U64>(rounded) << 63));
-  return {sign * rest * simd::polynomial(rest * rest, kSine),
-          sign * simd::polynomial(rest * rest, kCosine)};
+  return {sign * rest * alternating_series<1>(rest * rest),
+          sign * alternating_series<0>(rest * rest)};
 }
 
 }  // namespace mcext::lanewise

@@ -1,13 +1,15 @@
 #include "policy/network.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "policy/elementary.hpp"
 
 namespace mcext::lanewise {
 namespace {
 
-constexpr std::size_t kMostInterleaved = 2048;
+constexpr std::size_t kMostInterleaved = 1000;
+constexpr std::size_t kSharingLanes = 4;
 
 // kUnits outputs of an affine layer. `weights` points at the first one's column.
 template <std::size_t kUnits>
@@ -31,40 +33,48 @@ void interleaved_units(std::span<const Block> inputs, const Block* weights, std:
   }
 }
 
-// The same for one lane: kCount values of `Units`, a vector of outputs or a single one.
-template <class Units, std::size_t kCount>
-void lane_units(std::span<const double> inputs, const double* weights, std::size_t width,
-                double* outputs) {
-  constexpr std::size_t kStride = sizeof(Units) / sizeof(double);
-  const auto load = [](const double* source) {
-    Units units;
-    std::memcpy(&units, source, sizeof(units));
-    return units;
-  };
-  std::array<Units, kCount> sums;
-  const double* bias = weights + inputs.size() * width;
-  for (std::size_t k = 0; k < kCount; ++k) sums[k] = load(bias + k * kStride);
-  for (const double input : inputs) {
-    for (std::size_t k = 0; k < kCount; ++k) sums[k] += input * load(weights + k * kStride);
-    weights += width;
-  }
-  std::memcpy(outputs, sums.data(), sizeof(sums));
-}
+// An affine layer that several lanes share. A lane's inputs and outputs lie `stride` apart.
+struct SharedLayer {
+  const double* weights;
+  const double* inputs;
+  double* outputs;
+  std::size_t input_count;
+  std::size_t width;
+  std::size_t stride;
 
-void lane_layer(std::span<const double> inputs, const double* weights, std::size_t width,
-                double* outputs) {
-  std::size_t unit = 0;
-  for (; unit + 8 * simd::kLanes64 <= width; unit += 8 * simd::kLanes64) {
-    lane_units<F64, 8>(inputs, weights + unit, width, outputs + unit);
+  // Computes the units from `unit` on in tiles of kCount `Units`, which are vectors or doubles,
+  // and returns the first that is left over.
+  template <std::size_t kSharing, class Units, std::size_t kCount>
+  std::size_t tiles(std::size_t unit) const {
+    constexpr std::size_t kStep = sizeof(Units) / sizeof(double);
+    for (; unit + kCount * kStep <= width; unit += kCount * kStep) {
+      const auto weight = [&](std::size_t row, std::size_t k) {
+        Units units;
+        std::memcpy(&units, weights + row * width + unit + k * kStep, sizeof(units));
+        return units;
+      };
+      std::array<Units, kSharing * kCount> sums;
+      for (std::size_t j = 0; j < sums.size(); ++j) sums[j] = weight(input_count, j % kCount);
+      for (std::size_t i = 0; i < input_count; ++i) {
+        for (std::size_t j = 0; j < sums.size(); ++j) {
+          sums[j] += inputs[j / kCount * stride + i] * weight(i, j % kCount);
+        }
+      }
+      for (std::size_t j = 0; j < sums.size(); ++j) {
+        const Units sum = sums[j];
+        std::memcpy(outputs + j / kCount * stride + unit + j % kCount * kStep, &sum, sizeof(sum));
+      }
+    }
+    return unit;
   }
-  for (; unit + 2 * simd::kLanes64 <= width; unit += 2 * simd::kLanes64) {
-    lane_units<F64, 2>(inputs, weights + unit, width, outputs + unit);
+
+  template <std::size_t kSharing>
+  void apply() const {
+    std::size_t unit = tiles<kSharing, F64, 8 / kSharing>(0);
+    unit = tiles<kSharing, F64, 1>(unit);
+    tiles<kSharing, double, 1>(unit);
   }
-  for (; unit + 2 <= width; unit += 2) {
-    lane_units<double, 2>(inputs, weights + unit, width, outputs + unit);
-  }
-  if (unit < width) lane_units<double, 1>(inputs, weights + unit, width, outputs + unit);
-}
+};
 
 }  // namespace
 
@@ -73,8 +83,9 @@ Networks::Networks(std::span<const std::size_t> widths, std::size_t weight_count
   if (weight_count <= kMostInterleaved) {
     interleaved_.resize(weight_count);
   } else {
-    lane_inputs_.resize(round_up(*std::max_element(widths.begin(), widths.end()), simd::kLanes64));
-    lane_outputs_.resize(lane_inputs_.size());
+    stride_ = round_up(*std::max_element(widths.begin(), widths.end()), kLanes);
+    lane_inputs_.resize(kSharingLanes * stride_);
+    lane_outputs_.resize(kSharingLanes * stride_);
   }
 }
 
@@ -87,9 +98,7 @@ void Networks::assign(std::size_t lane, const double* weights) {
 
 std::span<const Block> Networks::forward() {
   if (interleaved_.empty()) {
-    for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      if (assigned_[lane] != nullptr) forward_lane(lane);
-    }
+    forward_by_candidate();
   } else {
     forward_side_by_side();
   }
@@ -115,21 +124,52 @@ void Networks::forward_side_by_side() {
   }
 }
 
-void Networks::forward_lane(std::size_t lane) {
-  const double* weights = assigned_[lane];
+void Networks::forward_by_candidate() {
+  std::array<const double*, kLanes> waiting = assigned_;
+  for (std::size_t first = 0; first < kLanes; ++first) {
+    if (waiting[first] == nullptr) continue;
+    std::array<std::size_t, kSharingLanes> sharing{};
+    sharing.fill(first);
+    std::size_t count = 1;
+    for (std::size_t lane = first + 1; lane < kLanes && count < kSharingLanes; ++lane) {
+      if (waiting[lane] != waiting[first]) continue;
+      sharing[count++] = lane;
+      waiting[lane] = nullptr;
+    }
+    if (count == 1) {
+      forward_lanes<1>({first});
+    } else {
+      forward_lanes(sharing);
+    }
+  }
+}
+
+template <std::size_t kCount>
+void Networks::forward_lanes(const std::array<std::size_t, kCount>& lanes) {
+  const double* weights = assigned_[lanes[0]];
+  double *inputs = lane_inputs_.data(), *outputs = lane_outputs_.data();
   std::size_t count = activations_.front().size();
-  for (std::size_t i = 0; i < count; ++i) lane_inputs_[i] = activations_.front()[i].get(lane);
+  for (std::size_t k = 0; k < kCount; ++k) {
+    for (std::size_t i = 0; i < count; ++i)
+      inputs[k * stride_ + i] = activations_[0][i].get(lanes[k]);
+  }
   for (std::size_t layer = 1; layer < activations_.size(); ++layer) {
     const std::size_t width = activations_[layer].size();
-    lane_layer({lane_inputs_.data(), count}, weights, width, lane_outputs_.data());
+    SharedLayer{weights, inputs, outputs, count, width, stride_}.apply<kCount>();
     weights += (count + 1) * width;
     count = width;
     if (layer + 1 == activations_.size()) break;
-    for (std::size_t unit = 0; unit < width; unit += simd::kLanes64) {
-      simd::store(&lane_inputs_[unit], tanh(simd::load<F64>(&lane_outputs_[unit])));
+    for (std::size_t k = 0; k < kCount; ++k) {
+      for (std::size_t at = k * stride_; at < k * stride_ + width; at += simd::kLanes64) {
+        simd::store(inputs + at, tanh(simd::load<F64>(outputs + at)));
+      }
     }
   }
-  for (std::size_t i = 0; i < count; ++i) activations_.back()[i].set(lane, lane_outputs_[i]);
+  for (std::size_t k = 0; k < kCount; ++k) {
+    for (std::size_t i = 0; i < count; ++i) {
+      activations_.back()[i].set(lanes[k], outputs[k * stride_ + i]);
+    }
+  }
 }
 
 }  // namespace mcext::lanewise

@@ -42,13 +42,17 @@ class Networks {
 
  private:
   void forward_side_by_side();
-  void forward_lane(std::size_t lane);
+  void forward_by_candidate();
+  template <std::size_t kCount>
+  void forward_lanes(const std::array<std::size_t, kCount>& lanes);
 
   std::vector<Buffer<Block>> activations_;
   std::array<const double*, kLanes> assigned_{};
   // A small network's weights, copied so that a vector holds one weight of several lanes. Copies
-  // of a large one would overflow the cache: it runs a lane at a time, in vectors of units.
+  // of a large one would overflow the cache: it runs in place, in vectors of units, for a few
+  // lanes that share it. Both ways add in the same order.
   Buffer<Block> interleaved_;
+  std::size_t stride_ = 0;
   Buffer<double> lane_inputs_;
   Buffer<double> lane_outputs_;
 };
