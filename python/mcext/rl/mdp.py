@@ -1,6 +1,7 @@
 """A finite Markov decision process."""
 
 from contextlib import closing, nullcontext
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -132,6 +133,28 @@ class MDP(Spaces):
             start = model_gymnasium.read_start(env, rows.states) if start is None else start
             time_limit = model_gymnasium.read_time_limit(env)
         return cls(outcomes.without_absorbing_states(rows), start, time_limit)
+
+    @cached_property
+    def can_end(self) -> Mask:
+        """`(S, A)` flags for the actions that may end the episode."""
+        return self.any_outcome(self.terminated)
+
+    @cached_property
+    def pays(self) -> Mask:
+        """`(S, A)` flags for the actions that may have a reward other than 0."""
+        return self.any_outcome(self.reward != 0)
+
+    def any_outcome(self, flags: Mask) -> Mask:
+        """From one flag an outcome to read-only `(S, A)` flags: whether a pair has one set."""
+        found = self.by_pair(np.logical_or, flags, False)
+        found.setflags(write=False)
+        return found
+
+    def by_pair(self, combine: np.ufunc, column: NDArray[Any], missing: Any) -> NDArray[Any]:
+        """Reduces a column over each pair's outcomes. An unavailable action gets `missing`."""
+        table = np.full(self.available.shape, missing, column.dtype)
+        table[self.available] = combine.reduceat(column, self.offsets[:-1][self.available.ravel()])
+        return table
 
     def policy_table(self, policy: PolicyLike, name: str = "policy") -> Table:
         """Any form of policy as checked `(S, A)` probabilities, all zero in terminal states."""

@@ -1,0 +1,195 @@
+#include "rl/prediction.hpp"
+
+#include <algorithm>
+#include <memory>
+
+#include "bindings/common.hpp"
+#include "rl/reachability.hpp"
+
+namespace mcext::prediction {
+namespace {
+
+using Numbers = Array<double>;
+using Flags = Array<bool>;
+using Indices = Array<std::int32_t>;
+using Offsets = Array<std::int64_t>;
+
+constexpr py::ssize_t kSumsARow = 8;
+static_assert(sizeof(Moments) == kSumsARow * sizeof(double) && sizeof(Totals) == sizeof(Moments));
+
+std::span<const bool> by_pair(const Model& model, const Flags& flags) {
+  require(flags.size() == model.void_pair(), "expected one flag for each pair");
+  return view(flags);
+}
+
+std::span<const std::int64_t> ascending(const Offsets& offsets) {
+  const auto values = view(offsets);
+  require(!values.empty() && values.front() >= 0 && std::ranges::is_sorted(values),
+          "offsets must start from 0 or more, and not fall");
+  return values;
+}
+
+// The array has a row for each key, then the start's rows, then the totals.
+Sums sums_in(Numbers& array, std::size_t keys) {
+  const Matrix<double> rows = mutable_matrix(array);
+  require(rows.rows == keys + kStartRows + 1 && rows.columns == kSumsARow,
+          "the sums have the wrong shape");
+  return {{reinterpret_cast<Moments*>(rows.data), rows.rows - 1},
+          reinterpret_cast<Totals*>(&rows(rows.rows - 1, 0))};
+}
+
+std::unique_ptr<Model> make_model(std::size_t states, std::size_t actions, const Offsets& offsets,
+                                  const Indices& next_state, const Numbers& probability,
+                                  const Numbers& reward, const Flags& terminated) {
+  const ModelColumns columns{states,           actions,           view(offsets),
+                             view(next_state), view(probability), view(reward),
+                             view(terminated)};
+  const Unlocked unlocked;
+  return std::make_unique<Model>(columns);
+}
+
+Indices model_steps_from(const Model& model, const Flags& allowed, const Flags& sources) {
+  require(std::size_t(sources.size()) == model.states(), "expected one flag for each state");
+  Indices steps(py::ssize_t(model.states()));
+  const auto pairs = by_pair(model, allowed);
+  const auto states = view(sources);
+  const auto out = mutable_view(steps);
+  const Unlocked unlocked;
+  steps_from(model, pairs, states, out);
+  return steps;
+}
+
+Indices model_steps_to(const Model& model, const Flags& allowed, const Flags& goals) {
+  Indices steps(py::ssize_t(model.states()));
+  const auto pairs = by_pair(model, allowed);
+  const auto wanted = by_pair(model, goals);
+  const auto out = mutable_view(steps);
+  const Unlocked unlocked;
+  steps_to(model, pairs, wanted, out);
+  return steps;
+}
+
+Flags model_without_dead_ends(const Model& model, const Flags& allowed) {
+  Flags kept({model.states(), model.actions()}, by_pair(model, allowed).data());
+  const auto out = mutable_view(kept);
+  const Unlocked unlocked;
+  drop_dead_ends(model, out);
+  return kept;
+}
+
+std::unique_ptr<Chain> make_chain(const Model& model, const Numbers& policy, const Numbers& start,
+                                  bool exploring, int threads) {
+  const auto table = view(policy);
+  const auto starts = view(start);
+  const Unlocked unlocked;
+  return std::make_unique<Chain>(model, table, starts, exploring, threads);
+}
+
+std::uint64_t chain_count_steps(const Chain& chain, std::uint64_t seed, std::uint64_t horizon,
+                                std::uint32_t episodes) {
+  const std::array<std::int64_t, 2> bounds{0, episodes};
+  const Unlocked unlocked;
+  return count_steps(chain, {seed, horizon, bounds});
+}
+
+py::tuple chain_sample(const Chain& chain, std::uint64_t seed, std::uint64_t horizon,
+                       const Offsets& bounds, int threads, const py::object& progress) {
+  const Draw draw{seed, horizon, ascending(bounds)};
+  require(draw.bounds.size() > 1 && draw.bounds.front() == 0, "bounds must start from 0");
+  const py::ssize_t episodes = draw.bounds.back();
+  Flags truncated(episodes);
+  Indices final_state(episodes);
+  Offsets offsets(episodes + 1);
+  const EpisodeColumns by_episode{mutable_view(offsets), mutable_view(truncated),
+                                  mutable_view(final_state)};
+  Traces traces;
+  {
+    const Unlocked unlocked(progress);
+    traces = trace_episodes(chain, draw, by_episode, threads);
+  }
+  const py::ssize_t steps = by_episode.offsets.back();
+  Indices state(steps);
+  Indices action(steps);
+  Numbers reward(steps);
+  Numbers propensity(steps);
+  const StepColumns by_step{mutable_view(state), mutable_view(action), mutable_view(reward),
+                            mutable_view(propensity)};
+  {
+    const Unlocked unlocked;
+    write_steps(chain, std::move(traces), by_step, threads);
+  }
+  return py::make_tuple(offsets, state, action, reward, propensity, truncated, final_state);
+}
+
+void chain_tally(const Chain& chain, std::uint64_t seed, std::uint64_t horizon,
+                 const Offsets& bounds, const Numbers& ratios, const Estimator& estimator,
+                 Numbers& sums, int threads, const py::object& progress) {
+  const Model& model = chain.model();
+  require(ratios.size() == 0 || ratios.size() == model.void_pair(), "expected a ratio a pair");
+  const Draw draw{seed, horizon, ascending(bounds)};
+  const auto by_pair = view(ratios);
+  const Sums out = sums_in(sums, estimator.by_pair ? model.void_pair() : model.states());
+  const Unlocked unlocked(progress);
+  tally_chain(chain, draw, by_pair, estimator, out, threads);
+}
+
+void log_tally(std::uint32_t states, std::uint32_t actions, const Offsets& offsets,
+               const Indices& state, const Indices& action, const Numbers& reward,
+               const Numbers& propensity, const Flags& truncated, const Offsets& bounds,
+               const Numbers& target, const Estimator& estimator, Numbers& sums, int threads,
+               const py::object& progress) {
+  const Log log{states,       actions,      ascending(offsets), view(state),
+                view(action), view(reward), view(propensity),   view(truncated)};
+  const auto chunks = ascending(bounds);
+  const auto table = view(target);
+  const py::ssize_t steps = log.offsets.back();
+  const std::size_t pairs = log.states * log.actions;
+  require(state.size() == steps && action.size() == steps && reward.size() == steps &&
+              truncated.size() + 1 == offsets.size() && chunks.back() <= truncated.size(),
+          "the episodes' arrays differ in length");
+  require(table.empty() || (table.size() == pairs && propensity.size() == steps),
+          "a target needs a probability for each pair, and a propensity for each step");
+  const Sums out = sums_in(sums, estimator.by_pair ? pairs : log.states);
+  const Unlocked unlocked(progress);
+  tally_log(log, chunks, table, estimator, out, threads);
+}
+
+void merge(Numbers& sums, Numbers other) {
+  require(matrix(sums).rows > kStartRows, "the sums have the wrong shape");
+  const std::size_t keys = matrix(sums).rows - kStartRows - 1;
+  const Sums out = sums_in(sums, keys);
+  const Sums in = sums_in(other, keys);
+  const Unlocked unlocked;
+  merge_sums(out, in.moments, *in.totals);
+}
+
+void bind(py::module_& module) {
+  using py::arg;
+  py::class_<Model>(module, "Model")
+      .def(py::init(&make_model), arg("states"), arg("actions"), exact("offsets"),
+           exact("next_state"), exact("probability"), exact("reward"), exact("terminated"))
+      .def("steps_from", model_steps_from, arg("allowed"), arg("sources"))
+      .def("steps_to", model_steps_to, arg("allowed"), arg("goals"))
+      .def("without_dead_ends", model_without_dead_ends, arg("allowed"));
+  py::class_<Estimator>(module, "Estimator")
+      .def(py::init<double, bool, bool, bool, bool, std::uint64_t>(), arg("gamma"), arg("by_pair"),
+           arg("first_visit"), arg("ordinary"), arg("per_decision"), arg("counted"));
+  py::class_<Chain>(module, "Chain")
+      .def(py::init(&make_chain), py::keep_alive<1, 2>(), arg("model"), exact("policy"),
+           exact("start"), arg("exploring"), arg("threads"))
+      .def("count_steps", chain_count_steps, arg("seed"), arg("horizon"), arg("episodes"))
+      .def("sample", chain_sample, arg("seed"), arg("horizon"), exact("bounds"), arg("threads"),
+           arg("progress"))
+      .def("tally", chain_tally, arg("seed"), arg("horizon"), exact("bounds"), exact("ratios"),
+           arg("estimator"), exact("sums"), arg("threads"), arg("progress"));
+  module.def("tally_log", log_tally, arg("states"), arg("actions"), exact("offsets"),
+             exact("state"), exact("action"), exact("reward"), exact("propensity"),
+             exact("truncated"), exact("bounds"), exact("target"), arg("estimator"), exact("sums"),
+             arg("threads"), arg("progress"));
+  module.def("merge", merge, exact("sums"), exact("other"));
+}
+
+const KernelGroup kGroup("prediction", bind);
+
+}  // namespace
+}  // namespace mcext::prediction

@@ -1,0 +1,113 @@
+// Running sums from which a value and its standard error follow, and which can be merged.
+#pragma once
+
+#include <cmath>
+
+namespace mcext::prediction {
+
+// What one episode says of one value: x and y times 2^exponent are its visits' sums of
+// weight * return and of weight.
+struct Sample {
+  double x = 0;
+  double y = 0;
+  double exponent = 0;
+  double visits = 0;
+
+  void add(Sample other) {
+    if (other.exponent != exponent) [[unlikely]] {
+      other = align(other);
+    }
+    x += other.x;
+    y += other.y;
+    visits += other.visits;
+  }
+
+  // For ordinary importance sampling, which divides by the visits and not by their weights.
+  Sample ordinary() const {
+    return {exponent == 0 ? x : std::ldexp(x, int(exponent)), visits, 0, visits};
+  }
+
+ private:
+  Sample align(Sample other);
+};
+
+// The value is sum(x) / sum(y). Episodes are independent though their visits are not, so its
+// variance comes from the spread of x - value * y over episodes. With d = x - center * y, and the
+// first sample as the center, nothing cancels when returns are large and their spread is small.
+struct Moments {
+  double visits = 0;
+  double exponent = 0;
+  double center = 0;
+  double y = 0;
+  double d = 0;
+  double dd = 0;
+  double dy = 0;
+  double yy = 0;
+
+  void add(Sample sample) {
+    if (y == 0 || sample.exponent != exponent) [[unlikely]] {
+      sample = align(sample);
+    }
+    const double deviation = sample.x - center * sample.y;
+    visits += sample.visits;
+    y += sample.y;
+    d += deviation;
+    dd += deviation * deviation;
+    dy += deviation * sample.y;
+    yy += sample.y * sample.y;
+  }
+
+  void merge(Moments other);
+
+ private:
+  Sample align(Sample sample);
+  void raise_exponent(double higher);
+};
+
+// Moments for samples whose y is 1, in half the space.
+struct PlainMoments {
+  double center = 0;
+  double count = 0;
+  double d = 0;
+  double dd = 0;
+
+  void add(double x) {
+    if (count == 0) [[unlikely]] {
+      center = x;
+    }
+    const double deviation = x - center;
+    count += 1;
+    d += deviation;
+    dd += deviation * deviation;
+  }
+
+  operator Moments() const { return {count, 0, center, count, d, dd, d, count}; }
+};
+
+// Counts, and the powers of d = unweighted return - center that show how rare the rewards are.
+struct Totals {
+  double episodes = 0;
+  double steps = 0;
+  double cut = 0;
+  double center = 0;
+  double d1 = 0;
+  double d2 = 0;
+  double d3 = 0;
+  double d4 = 0;
+
+  void add(double episode_return, double length, bool was_cut) {
+    if (episodes == 0) center = episode_return;
+    const double d = episode_return - center;
+    episodes += 1;
+    steps += length;
+    cut += was_cut;
+    d1 += d;
+    d2 += d * d;
+    d3 += d * d * d;
+    d4 += d * d * (d * d);
+  }
+
+  void merge(const Totals& other);
+};
+
+}  // namespace mcext::prediction

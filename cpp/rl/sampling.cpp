@@ -1,0 +1,139 @@
+#include "rl/sampling.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+#include <stdexcept>
+
+#include "base/parallel.hpp"
+#include "rl/walker.hpp"
+
+namespace mcext::prediction {
+namespace {
+
+// About 16 GiB of columns.
+constexpr std::uint64_t kMaxSampledSteps = 600'000'000;
+
+// A chunk's outcomes in the order in which its episodes finished, and where each episode's begin.
+struct alignas(kCacheLine) Scratch {
+  Buffer<std::uint32_t> outcomes;
+  std::vector<std::size_t> begin;
+};
+
+class Tracer {
+ public:
+  Tracer(const Chain& chain, const Draw& draw, const EpisodeColumns& out)
+      : chain_(chain), draw_(draw), out_(out) {}
+
+  // Leaves each episode's length in the offset that follows it.
+  Buffer<std::uint32_t> trace(std::size_t chunk, Scratch& scratch) {
+    const std::size_t first = draw_.bounds[chunk];
+    const std::size_t end = draw_.bounds[chunk + 1];
+    scratch.begin.resize(end - first);
+    std::size_t steps = 0;
+    Walker walker(chain_, draw_.seed, first, end, draw_.horizon);
+    for (Path path; walker.next(path); steps += path.length) {
+      if (steps + path.length > scratch.outcomes.size()) grow(scratch, steps + path.length);
+      scratch.begin[path.episode - first] = steps;
+      record(path, scratch.outcomes.data() + steps);
+    }
+    refuse_above_limit(steps_ += steps);
+    Buffer<std::uint32_t> ordered(steps);
+    std::uint32_t* target = ordered.data();
+    for (std::size_t episode = first; episode < end; ++episode) {
+      const std::uint32_t* source = scratch.outcomes.data() + scratch.begin[episode - first];
+      target = std::copy_n(source, out_.offsets[episode + 1], target);
+    }
+    return ordered;
+  }
+
+ private:
+  void record(const Path& path, std::uint32_t* outcomes) const {
+    for (std::size_t step = 0; step < path.length; ++step) outcomes[step] = path.outcome(step);
+    const Model& model = chain_.model();
+    const std::uint32_t last = path.length > 0 ? outcomes[path.length - 1] : model.void_outcome();
+    out_.offsets[path.episode + 1] = std::int64_t(path.length);
+    out_.truncated[path.episode] = path.cut;
+    out_.final_state[path.episode] = model.arrivals()[last];
+  }
+
+  void grow(Scratch& scratch, std::size_t steps) const {
+    refuse_above_limit(steps_ + steps);
+    scratch.outcomes.resize(2 * steps);
+  }
+
+  static void refuse_above_limit(std::uint64_t steps) {
+    if (steps > kMaxSampledSteps) {
+      throw std::length_error("the episodes have over 600,000,000 steps, too many to hold");
+    }
+  }
+
+  const Chain& chain_;
+  const Draw& draw_;
+  const EpisodeColumns& out_;
+  std::atomic<std::uint64_t> steps_ = 0;
+};
+
+void write_chunk(const Chain& chain, std::span<const std::uint32_t> trace, std::size_t step,
+                 const StepColumns out) {
+  const Outcome* outcomes = chain.model().outcomes();
+  const std::uint32_t* pairs = chain.model().pairs();
+  const double* policy = chain.policy().data();
+  const std::size_t actions = chain.model().actions();
+  for (const std::uint32_t row : trace) {
+    const Outcome outcome = outcomes[row];
+    const std::uint32_t pair = pairs[row];
+    out.state[step] = std::int32_t(outcome.state);
+    out.action[step] = std::int32_t(pair - outcome.state * actions);
+    out.reward[step] = outcome.reward;
+    out.propensity[step] = policy[pair];
+    ++step;
+  }
+}
+
+}  // namespace
+
+int team_for_chunks(int threads, std::size_t chunks) {
+  if (chunks < 2) return 1;
+  return int(std::min<std::size_t>(chunks, team_size(threads, 5e5 * double(chunks))));
+}
+
+std::uint64_t count_steps(const Chain& chain, const Draw& draw) {
+  std::uint64_t steps = 0;
+  Walker walker(chain, draw.seed, draw.bounds.front(), draw.bounds.back(), draw.horizon);
+  for (Path path; walker.next(path);) steps += path.length;
+  return steps;
+}
+
+Traces trace_episodes(const Chain& chain, const Draw& draw, const EpisodeColumns& out,
+                      int threads) {
+  Traces traces(draw.bounds.size() - 1);
+  const int team = team_for_chunks(threads, traces.size());
+  std::vector<Scratch> scratches(team);
+  Tracer tracer(chain, draw, out);
+  parallel_for(traces.size(), team, [&](std::size_t chunk, int worker) {
+    traces[chunk] = tracer.trace(chunk, scratches[worker]);
+    advance(draw.bounds[chunk + 1] - draw.bounds[chunk]);
+  });
+  out.offsets[0] = 0;
+  std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
+  return traces;
+}
+
+void write_steps(const Chain& chain, Traces traces, const StepColumns& out, int threads) {
+  std::vector<std::size_t> first_step{0};
+  for (const auto& trace : traces) first_step.push_back(first_step.back() + trace.size());
+  // A thread takes neighbouring chunks, or all would wait for the same huge page to be cleared.
+  const int team = team_for_chunks(threads, traces.size());
+  const std::size_t run = divide_up(traces.size(), 2 * std::size_t(team));
+  parallel_for(divide_up(traces.size(), run), team, [&](std::size_t task, int) {
+    const std::size_t end = std::min(traces.size(), (task + 1) * run);
+    for (std::size_t chunk = task * run; chunk < end; ++chunk) {
+      check_interrupt();
+      write_chunk(chain, traces[chunk], first_step[chunk], out);
+      traces[chunk] = Buffer<std::uint32_t>();
+    }
+  });
+}
+
+}  // namespace mcext::prediction

@@ -1,0 +1,89 @@
+// The return and the importance weight of an episode's tail, as a backward pass extends it.
+// `pay` puts a reward in front, `weigh` a step's ratio of target to behaviour probability.
+#pragma once
+
+#include <cmath>
+
+#include "rl/moments.hpp"
+
+namespace mcext::prediction {
+
+// G[t] = r[t] + gamma G[t + 1] (Sutton and Barto, eq. 3.9).
+struct PlainTail {
+  static constexpr bool kWeighs = false;
+
+  double gamma;
+  double total = 0;
+
+  void pay(double reward) { total = reward + gamma * total; }
+  Sample sample() const { return {total, 1, 0, 1}; }
+};
+
+// The product of all later ratios (eq. 5.3), as weight * 2^exponent. The exponent stays 0 for all
+// but extreme weights, so it costs one predictable branch.
+struct WeightedTail {
+  static constexpr bool kWeighs = true;
+  static constexpr int kExponentStep = 256;
+
+  double gamma;
+  double total = 0;
+  double weight = 1;
+  double exponent = 0;
+
+  void pay(double reward) { total = reward + gamma * total; }
+
+  void weigh(double ratio) {
+    const double product = weight * ratio;
+    if ((product > 0x1p129) | ((product < 0x1p-129) & (ratio != 0) & (weight != 0))) [[unlikely]] {
+      const auto [scaled, shift] = rescaled_product(weight, ratio);
+      weight = scaled;
+      exponent += shift;
+    } else {
+      weight = product;
+    }
+  }
+
+  Sample sample() const { return {weight * total, weight, exponent, 1}; }
+
+ private:
+  struct Scaled {
+    double weight;
+    double exponent;
+  };
+
+  [[gnu::noinline]] static Scaled rescaled_product(double left, double right) {
+    int left_power = 0;
+    int right_power = 0;
+    const double fraction = std::frexp(left, &left_power) * std::frexp(right, &right_power);
+    const int power = left_power + right_power;
+    const int shift = kExponentStep * int(std::lround(double(power) / kExponentStep));
+    return {std::ldexp(fraction, power - shift), double(shift)};
+  }
+};
+
+// For episodes that need not end, where the product of all ratios has no limit. A reward carries
+// only the ratios up to its own step (eq. 5.15), and y is the same sum for a reward of 1 - gamma,
+// whose expectation is 1. So y exceeds any bound b with probability under 1 / b, and is not scaled.
+struct PerDecisionTail {
+  static constexpr bool kWeighs = true;
+
+  double gamma;
+  double total = 0;
+  double x = 0;
+  double y = 1;
+
+  void pay(double reward) {
+    total = reward + gamma * total;
+    x = reward + gamma * x;
+    y = (1 - gamma) + gamma * y;
+  }
+
+  void weigh(double ratio) {
+    x *= ratio;
+    y *= ratio;
+  }
+
+  Sample sample() const { return {x, y, 0, 1}; }
+};
+
+}  // namespace mcext::prediction

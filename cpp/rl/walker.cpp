@@ -1,0 +1,194 @@
+#include "rl/walker.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+
+#include "base/parallel.hpp"
+#include "base/philox.hpp"
+#include "base/simd.hpp"
+
+namespace mcext::prediction {
+namespace {
+
+using simd::U32;
+using simd::U64;
+
+constexpr std::size_t kMaxSteps = std::size_t{1} << 24;
+constexpr std::size_t kFirstRows = 128;
+constexpr auto kAllLanes = std::uint32_t((std::uint64_t{1} << kWalkerLanes) - 1);
+
+// The streams' minor numbers.
+constexpr std::uint32_t kStepStream = 0;
+constexpr std::uint32_t kStartStream = 1;
+
+}  // namespace
+
+Walker::Walker(const Chain& chain, std::uint64_t seed, std::uint64_t first, std::uint64_t end,
+               std::uint64_t horizon)
+    : chain_(chain),
+      seed_(seed),
+      next_episode_(first),
+      end_(end),
+      horizon_(std::clamp<std::uint64_t>(horizon, 1, kMaxSteps + 1)),
+      trace_(kFirstRows * kWalkerLanes) {
+  state_.fill(chain.model().sink());
+}
+
+bool Walker::next(Path& path) {
+  if (finished_ == 0) {
+    refill();
+    if (running_ == 0) return false;
+    while (finished_ == 0) {
+      if ((rows_ + kRound) * kWalkerLanes > trace_.size()) make_room();
+      chain_.folded() ? folded_round() : unfolded_round();
+      rows_ += kRound;
+      ++round_;
+      finished_ = running_ & stopped_lanes();
+    }
+    running_ &= ~finished_;
+  }
+  const std::size_t lane = std::countr_zero(finished_);
+  finished_ &= finished_ - 1;
+
+  const Model& model = chain_.model();
+  std::size_t length = rows_ - first_row_[lane];
+  for (std::size_t row = rows_ - kRound; row < rows_; ++row) {
+    length -= trace_[row * kWalkerLanes + lane] == model.void_outcome();
+  }
+  length = std::min<std::size_t>(length, horizon_);
+  if (length > kMaxSteps) {
+    throw std::length_error("an episode went on for over 16,777,216 steps: pass max_steps");
+  }
+  path = {episode_[lane], &trace_[first_row_[lane] * kWalkerLanes + lane], length, false};
+  path.cut = length == horizon_ && model.outcomes()[path.outcome(length - 1)].next != model.sink();
+  state_[lane] = model.sink();
+  return true;
+}
+
+void Walker::refill() {
+  for (std::uint32_t idle = kAllLanes & ~running_; idle != 0 && next_episode_ < end_;
+       idle &= idle - 1) {
+    start(std::countr_zero(idle));
+  }
+}
+
+void Walker::start(std::size_t lane) {
+  const std::uint64_t episode = next_episode_++;
+  if (start_batch_ != episode / kStartBatch) {
+    start_batch_ = episode / kStartBatch;
+    fill_words({seed_, start_batch_, kStartStream}, 0, start_words_);
+  }
+  const std::uint32_t* words = &start_words_[episode % kStartBatch * kStartWords];
+  running_ |= std::uint32_t{1} << lane;
+  episode_[lane] = episode;
+  first_round_[lane] = round_;
+  last_round_[lane] = std::uint32_t(round_ + divide_up(horizon_, kRound));
+  first_row_[lane] = rows_;
+  state_[lane] = chain_.draw_start(words[0], words[1]);
+  if (chain_.exploring()) {
+    // The first step takes the place of the last one of the lane's previous episode.
+    const Model& model = chain_.model();
+    const std::uint32_t outcome = model.draw(chain_.outcome_cells(), state_[lane], words[2]);
+    trace_[--first_row_[lane] * kWalkerLanes + lane] = outcome;
+    state_[lane] = model.outcomes()[outcome].next;
+  }
+}
+
+// Drops the rows that no running episode needs, and grows the trace if it is still half full.
+void Walker::make_room() {
+  check_interrupt();
+  std::size_t oldest = rows_;
+  for (std::uint32_t lanes = running_; lanes != 0; lanes &= lanes - 1) {
+    oldest = std::min(oldest, first_row_[std::countr_zero(lanes)]);
+  }
+  if (oldest > 0) {
+    std::copy(trace_.data() + oldest * kWalkerLanes, trace_.data() + rows_ * kWalkerLanes,
+              trace_.data());
+  }
+  rows_ -= oldest;
+  for (std::size_t& row : first_row_) row -= oldest;
+  const std::size_t capacity = trace_.size() / kWalkerLanes;
+  if (2 * rows_ > capacity) {
+    trace_.resize(std::min(2 * capacity, kMaxSteps + kFirstRows) * kWalkerLanes);
+  }
+}
+
+// One of this round's blocks from each lane's stream. Even words are multiplied by scales[0] and
+// odd words by scales[1], ready for `alias_pick`.
+void Walker::draw(std::uint64_t blocks_a_round, std::uint64_t block,
+                  std::array<std::uint64_t, 2> scales, Draws& draws) const {
+  constexpr std::size_t kVectors = 2;
+  for (std::size_t first = 0; first < kWalkerLanes; first += kVectors * simd::kLanes64) {
+    std::array<std::array<U64, 4>, kVectors> words;
+    for (std::size_t vector = 0; vector < kVectors; ++vector) {
+      const std::size_t lane = first + vector * simd::kLanes64;
+      const U64 rounds = round_ - simd::load<U64>(&first_round_[lane]);
+      words[vector] =
+          philox_counter(simd::load<U64>(&episode_[lane]), simd::broadcast<U64>(kStepStream),
+                         (rounds << (blocks_a_round - 1)) + block);
+    }
+    philox(words, seed_);
+    for (std::size_t vector = 0; vector < kVectors; ++vector) {
+      for (std::size_t word = 0; word < 4; ++word) {
+        const U64 scale = simd::broadcast<U64>(scales[word % 2]);
+        simd::store(&draws[word][first + vector * simd::kLanes64],
+                    simd::multiply_low_halves(words[vector][word], scale));
+      }
+    }
+  }
+}
+
+// The look-ups are scalar: on AMD's processors they are as fast as gathers.
+void Walker::folded_round() {
+  const std::size_t width = chain_.width();
+  const AliasCell* cells = chain_.cells();
+  const Outcome* outcomes = chain_.model().outcomes();
+  alignas(kCacheLine) Draws draws;
+  draw(1, 0, {width, width}, draws);
+  std::uint32_t* row = &trace_[rows_ * kWalkerLanes];
+#pragma GCC unroll 1
+  for (std::size_t step = 0; step < kRound; ++step, row += kWalkerLanes) {
+#pragma GCC unroll 32
+    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
+      const std::uint32_t outcome = alias_pick(cells + state_[lane] * width, draws[step][lane]);
+      row[lane] = outcome;
+      state_[lane] = outcomes[outcome].next;
+    }
+  }
+}
+
+// A step takes two words. Each stage goes over all lanes, so that their cache misses overlap.
+void Walker::unfolded_round() {
+  const Model& model = chain_.model();
+  const std::size_t width = chain_.width();
+  alignas(kCacheLine) Draws draws;
+  std::uint32_t* row = &trace_[rows_ * kWalkerLanes];
+  for (std::size_t step = 0; step < kRound; ++step, row += kWalkerLanes) {
+    if (step % 2 == 0) draw(2, step / 2, {width, 1}, draws);
+    const auto& for_action = draws[step % 2 * 2];
+    const auto& for_outcome = draws[step % 2 * 2 + 1];
+    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
+      row[lane] = alias_pick(chain_.cells() + state_[lane] * width, for_action[lane]);
+    }
+    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
+      row[lane] = model.draw(chain_.outcome_cells(), row[lane], std::uint32_t(for_outcome[lane]));
+    }
+    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
+      state_[lane] = model.outcomes()[row[lane]].next;
+    }
+  }
+}
+
+// The lanes that are in the sink or at their horizon.
+std::uint32_t Walker::stopped_lanes() const {
+  U32 bits{};
+  for (std::size_t first = 0; first < kWalkerLanes; first += simd::kLanes32) {
+    const auto stopped = (simd::load<U32>(&state_[first]) == chain_.model().sink()) |
+                         (simd::load<U32>(&last_round_[first]) == std::uint32_t(round_));
+    bits |= simd::as<U32>(stopped) & (simd::broadcast<U32>(1U << first) << simd::iota<U32>());
+  }
+  return simd::sum(bits);
+}
+
+}  // namespace mcext::prediction
