@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "base/simd.hpp"
@@ -16,6 +17,34 @@ using simd::U64;
 inline constexpr double kRounder = 0x1.8p52;
 
 inline F64 all(double value) { return simd::broadcast<F64>(value); }
+
+// a * b + c. This folder is compiled without automatic fusing, which can differ between copies of
+// one expression. So results depend neither on the lane nor on the width of the vectors.
+inline F64 multiply_add(F64 a, F64 b, F64 c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_pd(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+inline double multiply_add(double a, double b, double c) {
+#ifdef __AVX2__
+  return std::fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// Horner's rule, with the constant term first.
+template <std::size_t kTerms>
+F64 horner(F64 x, const std::array<double, kTerms>& coefficients) {
+  F64 value = all(coefficients.back());
+  for (std::size_t k = kTerms - 1; k > 0; --k) value = multiply_add(value, x, all(coefficients[k - 1]));
+  return value;
+}
 
 // NaN stays NaN.
 inline F64 clip(F64 x, double low, double high) {
@@ -32,37 +61,34 @@ inline F64 clip(F64 x, double low, double high) {
 // (even + odd) / (even - odd). Then (exp(2x) - 1) / (exp(2x) + 1) takes a single division.
 inline F64 tanh(F64 x) {
   x = clip(x, -20, 20);
-  const F64 rounded = x * (2 / std::numbers::ln2) + kRounder;
-  const F64 h = x - (rounded - kRounder) * (std::numbers::ln2 / 2);
+  const F64 rounded = multiply_add(x, all(2 / std::numbers::ln2), all(kRounder));
+  const F64 h = multiply_add(rounded - kRounder, all(-std::numbers::ln2 / 2), x);
   const F64 square = h * h;
-  const F64 even = (15 * square + 420) * square + 945;
-  const F64 odd = ((square + 105) * square + 945) * h;
-  const F64 above = simd::as<F64>(simd::as<U64>(even + odd) + (simd::as<U64>(rounded) << 52));
-  const F64 below = even - odd;
+  const F64 even = horner<3>(square, {945, 420, 15});
+  const F64 odd_over_h = multiply_add(square + 105, square, all(945));
+  const U64 mantissa = simd::as<U64>(multiply_add(h, odd_over_h, even));
+  const F64 above = simd::as<F64>(mantissa + (simd::as<U64>(rounded) << 52));
+  const F64 below = multiply_add(-h, odd_over_h, even);
   return (above - below) / (above + below);
 }
 
-// The Taylor series of cos(x) (kFirst = 0) or of sin(x) / x (kFirst = 1), for |x| <= pi / 2. Its
-// positive and negative terms are summed apart, which halves the chain of dependent operations.
-template <int kFirst>
-F64 alternating_series(F64 square) {
-  constexpr auto kInverseFactorials = [] {
-    std::array<std::array<double, 5>, 2> by_sign{};
-    double term = 1;
-    for (int k = 0; k < 10; ++k) {
-      by_sign[k % 2][k / 2] = term;
-      term /= (kFirst + 2 * k + 1) * (kFirst + 2 * k + 2);
-    }
-    return by_sign;
-  }();
-  const F64 fourth = square * square;
-  return simd::polynomial(fourth, kInverseFactorials[0]) -
-         square * simd::polynomial(fourth, kInverseFactorials[1]);
+// The Taylor coefficients, in x^2, of cos(x) (first = 0) or of sin(x) / x (first = 1).
+constexpr std::array<double, 10> alternating_series(int first) {
+  std::array<double, 10> coefficients{};
+  double term = 1;
+  int power = first;
+  for (double& coefficient : coefficients) {
+    coefficient = term;
+    term /= -(power + 1) * (power + 2);
+    power += 2;
+  }
+  return coefficients;
 }
 
 // x - turns * pi. The high part of pi is short, so that its product is exact.
 inline F64 minus_half_turns(F64 x, F64 turns) {
-  return x - turns * 0x1.921fb5p1 - turns * 0x1.110b4611a6263p-25;
+  const F64 rough = multiply_add(turns, all(-0x1.921fb5p1), x);
+  return multiply_add(turns, all(-0x1.110b4611a6263p-25), rough);
 }
 
 // The same angle in [-pi, pi].
@@ -77,11 +103,12 @@ struct SineCosine {
 };
 
 [[gnu::always_inline]] inline SineCosine sincos(F64 angle) {
-  const F64 rounded = angle * std::numbers::inv_pi + kRounder;
+  constexpr auto kCosine = alternating_series(0), kSine = alternating_series(1);
+  const F64 rounded = multiply_add(angle, all(std::numbers::inv_pi), all(kRounder));
   const F64 rest = minus_half_turns(angle, rounded - kRounder);
   const F64 sign = simd::as<F64>(simd::as<U64>(all(1)) | (simd::as<U64>(rounded) << 63));
-  return {sign * rest * alternating_series<1>(rest * rest),
-          sign * alternating_series<0>(rest * rest)};
+  return {sign * rest * horner(rest * rest, kSine),
+          sign * horner(rest * rest, kCosine)};
 }
 
 }  // namespace mcext::lanewise

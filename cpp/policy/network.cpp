@@ -23,7 +23,7 @@ void interleaved_units(std::span<const Block> inputs, const Block* weights, std:
   for (const Block& input : inputs) {
     for (std::size_t v = 0; v < kVectors; ++v) {
       for (std::size_t unit = 0; unit < kUnits; ++unit) {
-        sums[unit][v] += input[v] * weights[unit][v];
+        sums[unit][v] = multiply_add(input[v], weights[unit][v], sums[unit][v]);
       }
     }
     weights += width;
@@ -57,7 +57,8 @@ struct SharedLayer {
       for (std::size_t j = 0; j < sums.size(); ++j) sums[j] = weight(input_count, j % kCount);
       for (std::size_t i = 0; i < input_count; ++i) {
         for (std::size_t j = 0; j < sums.size(); ++j) {
-          sums[j] += inputs[j / kCount * stride + i] * weight(i, j % kCount);
+          const Units input = inputs[j / kCount * stride + i] - Units{};
+sums[j] = multiply_add(input, weight(i, j % kCount), sums[j]);
         }
       }
       for (std::size_t j = 0; j < sums.size(); ++j) {
