@@ -1,0 +1,58 @@
+"""A model under a policy, ready for the kernels, and the split of its episodes into chunks."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext import _checks
+from mcext._backend import Backend
+from mcext.rl.mdp import MDP
+from mcext.rl.policies import Table
+from mcext.rl.starts import Start
+
+if TYPE_CHECKING:
+    from mcext._core.prediction import Chain
+
+Bounds = NDArray[np.int64]
+
+NO_LIMIT = 2**62
+MAX_EPISODES = 2**53  # Counts are held in doubles.
+
+MAX_CHUNKS = 256
+STEPS_A_CHUNK = 2**17
+STEPS_A_KEY = 4  # A chunk's sums are merged key by key, which must stay a small part of its work.
+EPISODES_A_CHUNK = 128  # Lanes idle while a chunk's last episodes finish.
+PILOT_EPISODES = 16
+
+
+def checked_max_steps(max_steps: Any) -> int | None:
+    return None if max_steps is None else _checks.integer("max_steps", max_steps, 1, NO_LIMIT)
+
+
+def make_chain(mdp: MDP, engine: Backend, policy: Table, start: Start) -> "Chain":
+    starts = (
+        mdp.available / np.count_nonzero(mdp.available) if start.exploring else start.distribution
+    )
+    model = mdp.kernel_model(engine)
+    return engine.prediction.Chain(model, policy, starts, start.exploring, engine.threads)
+
+
+def expected_steps(chain: "Chain", seed: int, horizon: int, episodes: int) -> float:
+    """A rough count, from the first few episodes; 0 when there are too few to split anyway."""
+    if episodes < 2 * EPISODES_A_CHUNK:
+        return 0
+    return chain.count_steps(seed, horizon, PILOT_EPISODES) / PILOT_EPISODES * episodes
+
+
+def chunk_bounds(
+    episodes: int, steps: float, keys: int = 0, least: int = EPISODES_A_CHUNK
+) -> Bounds:
+    """Where each chunk of at least `least` episodes begins, and where the last ends.
+
+    Sums are added chunk by chunk, so the split must not depend on the threads or the workers.
+    """
+    work = steps + 4 * episodes
+    most = min(work // max(STEPS_A_CHUNK, STEPS_A_KEY * keys), episodes // least, MAX_CHUNKS)
+    chunks = 1 << max(int(most).bit_length() - 1, 0)
+    return np.array([episodes * chunk // chunks for chunk in range(chunks + 1)], np.int64)

@@ -1,0 +1,136 @@
+"""What `predict` was asked and what it found, and when two such findings can be merged."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext._backend import Backend
+from mcext.rl import labels
+from mcext.rl.chains import NO_LIMIT
+from mcext.rl.labels import Labels
+from mcext.rl.policies import SUM_TOLERANCE, Mask, Table
+from mcext.rl.starts import Start
+from mcext.rl.sums import START, START_WEIGHTS, Sums, empty_sums
+
+if TYPE_CHECKING:
+    from mcext._core.prediction import Estimator
+
+
+class Question(NamedTuple):
+    """The arguments of `predict` that say which values are wanted, and how they are averaged."""
+
+    gamma: float
+    visits: str
+    of: str
+    weighting: str
+    max_steps: int | None
+
+    def shape(self, states: Labels, actions: Labels) -> tuple[int, ...]:
+        return (len(states), len(actions)) if self.of == "actions" else (len(states),)
+
+    def size(self, states: Labels, actions: Labels) -> int:
+        """How many values there are."""
+        return math.prod(self.shape(states, actions))
+
+    def estimator(
+        self, engine: Backend, counted: int = NO_LIMIT, per_decision: bool = False
+    ) -> "Estimator":
+        """The question as the kernels take it."""
+        options = self.of == "actions", self.visits == "first", self.weighting == "ordinary"
+        return engine.prediction.Estimator(self.gamma, *options, per_decision, counted)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a call of `predict` found.
+
+    Attributes:
+        policy, start: Those that the values belong to, where they are known.
+        seeds: Of the episodes that were drawn, which must not be counted twice.
+        zero, unknown: Flags, shaped like the values, for those that are 0 or NaN by the model.
+        certain: Whether the model leaves nothing to chance.
+    """
+
+    sums: Sums
+    states: Labels
+    actions: Labels
+    off_policy: bool
+    policy: Table | None = None
+    start: Start | None = None
+    seeds: frozenset[int] = frozenset()
+    zero: Mask | None = None
+    unknown: Mask | None = None
+    certain: bool = False
+
+    def merge(self, other: "Evidence", question: Question, engine: Backend) -> "Evidence":
+        """Two logs may show different states and actions; the result has them all."""
+        if self is other or self.seeds & other.seeds:
+            raise ValueError("cannot merge values that hold the same episodes: change rng")
+        states, actions = _union(self.states, other.states), _union(self.actions, other.actions)
+        a, b = (part._widened(question, states, actions) for part in (self, other))
+        if _differ(a.policy, b.policy):
+            raise ValueError("cannot merge the values of different policies")
+        if a.start and b.start and not all(map(np.array_equal, a.start, b.start)):
+            raise ValueError("cannot merge values from different starts")
+        sums = a._weighted_sums()
+        engine.prediction.merge(sums, b._weighted_sums())
+        return Evidence(
+            sums,
+            states,
+            actions,
+            a.off_policy or b.off_policy,
+            _either(np.fmax, a.policy, b.policy),
+            a.start or b.start,
+            a.seeds | b.seeds,
+            _either(np.logical_or, a.zero, b.zero),
+            _either(np.logical_or, a.unknown, b.unknown),
+            a.certain and b.certain,
+        )
+
+    def _weighted_sums(self) -> Sums:
+        """A copy. On-policy every weight is 1, and the kernels do not keep that row twice."""
+        sums = self.sums.copy()
+        if not self.off_policy:
+            sums[START_WEIGHTS] = sums[START]
+        return sums
+
+    def _widened(self, question: Question, states: Labels, actions: Labels) -> "Evidence":
+        if (states, actions) == (self.states, self.actions):
+            return self
+        if self.start is not None:
+            raise ValueError(
+                "cannot merge values with different states or actions than the model's"
+            )
+        places = labels.locate(states, self.states), labels.locate(actions, self.actions)
+        shape = question.shape(states, actions)
+        keys = np.ravel_multi_index(np.ix_(*places[: len(shape)]), shape).ravel()
+        sums = empty_sums(question.size(states, actions))
+        sums[keys], sums[START:] = self.sums[:START], self.sums[START:]
+        policy = None
+        if self.policy is not None:
+            policy = np.full((len(states), len(actions)), np.nan)
+            policy[np.ix_(*places)] = self.policy
+        return replace(self, sums=sums, states=states, actions=actions, policy=policy)
+
+
+def _union(first: Labels, second: Labels) -> Labels:
+    if isinstance(first, range) and isinstance(second, range):
+        return max(first, second, key=len)
+    return first if first == second else labels.labels_of([*first, *second])
+
+
+def _differ(first: Table | None, second: Table | None) -> bool:
+    """Only where both say something: a row of zeros and NaN do not."""
+    if first is None or second is None:
+        return False
+    both = (first > 0).any(axis=1) & (second > 0).any(axis=1)
+    return bool((np.abs(first[both] - second[both]) > SUM_TOLERANCE).any())
+
+
+def _either(combine: np.ufunc, first: NDArray[Any] | None, second: NDArray[Any] | None) -> Any:
+    if first is None or second is None:
+        return second if first is None else first
+    return combine(first, second)

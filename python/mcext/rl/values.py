@@ -1,0 +1,149 @@
+"""Monte-Carlo estimates of a policy's values."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext import _checks
+from mcext._backend import Backend
+from mcext.estimate import Estimate
+from mcext.rl import labels, reliability
+from mcext.rl import sums as layout
+from mcext.rl.evidence import Evidence, Question
+from mcext.rl.labels import Labels
+from mcext.rl.sums import Totals
+
+# Above this share of cut episodes, which nobody asked to cut, the values are in doubt.
+HARMLESS_CUTS = 0.01
+
+
+class Values:
+    """Estimated values by state, `(S,)`, or by state and action, `(S, A)`. `predict` makes them."""
+
+    def __init__(self, question: Question, evidence: Evidence, engine: Backend) -> None:
+        self._question, self._evidence, self._engine = question, evidence, engine
+
+    @property
+    def states(self) -> Labels:
+        """What each row stands for."""
+        return self._evidence.states
+
+    @property
+    def actions(self) -> Labels:
+        """What each column of action values stands for."""
+        return self._evidence.actions
+
+    @cached_property
+    def mean(self) -> NDArray[np.float64]:
+        """The values: NaN where there is no data, and 0 in a model's terminal states."""
+        return self._completed(self._statistics[0])
+
+    @cached_property
+    def stderr(self) -> NDArray[np.float64]:
+        """Their standard errors: NaN where fewer than two episodes count."""
+        return self._completed(self._statistics[1])
+
+    @cached_property
+    def visits(self) -> NDArray[np.int64]:
+        """How many returns each value averages."""
+        return (
+            self._evidence.sums[: layout.START, layout.VISITS].astype(np.int64).reshape(self._shape)
+        )
+
+    @property
+    def episodes(self) -> int:
+        return int(self._totals.episodes)
+
+    @property
+    def steps(self) -> int:
+        return int(self._totals.steps)
+
+    @property
+    def cut(self) -> int:
+        """The episodes that were cut short, by `max_steps` or by the environment."""
+        return int(self._totals.cut)
+
+    @cached_property
+    def start(self) -> Estimate:
+        """The value of the start distribution."""
+        value, stderr = (column[layout.START] for column in self._statistics)
+        if self.episodes == 0:
+            return Estimate.normal(value, stderr, 0, doubts=["there are no episodes"])
+        figures = {"events": self._totals.effective_events}
+        if self._evidence.off_policy:
+            figures.update(layout.start_weights(self._evidence.sums)._asdict())
+        if self._evidence.certain:
+            stderr, doubts = 0, []
+        else:
+            doubts = reliability.doubts(self.episodes, unit="episodes", **figures)
+        if not doubts and not math.isfinite(value + stderr):
+            doubts.append("the returns are too large for float64")
+        remarks: list[str] = []
+        if self.cut:
+            asked = self._question.max_steps is not None
+            (remarks if asked or self.cut <= HARMLESS_CUTS * self.episodes else doubts).append(
+                f"{self.cut:,} of {self.episodes:,} episodes were cut short, "
+                "so the values leave out what they would have earned later"
+            )
+        ess = figures.get("ess")
+        return Estimate.normal(
+            value,
+            stderr,
+            self.episodes,
+            ess=ess,
+            doubts=doubts,
+            remarks=remarks,
+            diagnostics=figures,
+        )
+
+    def merge(self, other: "Values") -> "Values":
+        """The values from both sets of episodes, as if they had come in one call.
+
+        Raises:
+            ValueError: If the two answer different questions, or hold the same episodes.
+        """
+        if not isinstance(other, Values):
+            raise TypeError(f"other must be Values, not {other!r:.80}")
+        for name, ours, theirs in zip(
+            Question._fields, self._question, other._question, strict=True
+        ):
+            if ours != theirs:
+                raise ValueError(f"cannot merge values with {name}={ours!r} and {name}={theirs!r}")
+        merged = self._evidence.merge(other._evidence, self._question, self._engine)
+        return Values(self._question, merged, self._engine)
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with one row a value, and states and actions by label."""
+        pandas = _checks.optional_module("pandas", "data")
+        places = np.indices(self._shape).reshape(len(self._shape), -1)
+        named = zip(("state", "action"), (self.states, self.actions), places, strict=False)
+        table = {name: labels.decode(known, place) for name, known, place in named}
+        table.update(mean=self.mean.ravel(), stderr=self.stderr.ravel(), visits=self.visits.ravel())
+        return pandas.DataFrame(table)
+
+    def __repr__(self) -> str:
+        what = "pairs" if self._question.of == "actions" else "states"
+        seen = f"{np.count_nonzero(self.visits):,} of {self.visits.size:,} {what} visited"
+        return f"Values({seen} in {self.steps:,} steps)\nstart: {self.start}"
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._question.shape(self.states, self.actions)
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return Totals.of(self._evidence.sums)
+
+    @cached_property
+    def _statistics(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return layout.mean_and_stderr(self._evidence.sums)
+
+    def _completed(self, column: NDArray[np.float64]) -> NDArray[np.float64]:
+        table = column[: layout.START].reshape(self._shape)
+        for known, value in ((self._evidence.zero, 0), (self._evidence.unknown, np.nan)):
+            if known is not None:
+                table[known] = value
+        return table
