@@ -1,0 +1,145 @@
+"""What `control` returns, and the record from which it is made."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext.rl.labels import Labels
+from mcext.rl.learners import Learner
+from mcext.rl.policies import Table
+
+# Values that moved by more than this share over the second half have not settled.
+SETTLED = 0.05
+
+
+class History(NamedTuple):
+    """A learning curve of at most 100 points. `pandas.DataFrame(history._asdict())` tabulates it.
+
+    Attributes:
+        episodes, steps: The totals so far.
+        value: The estimate, at that time, of the start's value.
+        mean_reward: The undiscounted reward of an episode as it was played, exploration included,
+            since the point before. NaN for rollouts, which are only pieces of episodes.
+        changes: The states whose greedy action differs from that at the point before.
+    """
+
+    episodes: NDArray[np.int64]
+    steps: NDArray[np.int64]
+    value: NDArray[np.float64]
+    mean_reward: NDArray[np.float64]
+    changes: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Control:
+    """A learned policy and its estimated values. For an error bar, pass the policy to `predict`.
+
+    Attributes:
+        policy: `(S,)` actions: -1 in a terminal state, and the first available where none was tried.
+        q: `(S, A)` action values: NaN without data, -inf if unavailable, 0 in a terminal state.
+        v: `(S,)` values of the policy's actions.
+        visits: `(S, A)` counts of the returns behind `q`.
+        episodes, steps: How many were played.
+        cut: The episodes that were cut short, by a limit or by the environment's truncation.
+        history: The learning curve.
+        notes: Reasons for caution, in words.
+        states, actions: What the rows and columns stand for.
+    """
+
+    policy: NDArray[np.int64]
+    q: Table
+    v: NDArray[np.float64]
+    visits: NDArray[np.int64]
+    episodes: int
+    steps: int
+    cut: int
+    history: History
+    notes: tuple[str, ...]
+    method: str
+    states: Labels
+    actions: Labels
+
+    def to_dict(self) -> dict[Any, Any]:
+        """The policy by label, as `{state: action}`, without the terminal states."""
+        chosen = zip(self.states, self.policy.tolist(), strict=True)
+        return {state: self.actions[action] for state, action in chosen if action >= 0}
+
+    def __repr__(self) -> str:
+        played = f"{self.episodes:,} episodes, {self.steps:,} steps"
+        head = f'Control("{self.method}", {played}, start value about {self.history.value[-1]:.4g})'
+        return "\n  - ".join([head, *self.notes])
+
+
+class Recorder:
+    """Takes down a learner's state after each stretch of episodes."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._points: list[tuple[int, int, float, float, int]] = []
+        self._greedy = np.full(learner.world.n_states, -1)
+        self._halfway: NDArray[np.float64] | None = None
+        self.episodes = self._steps = self._cut = 0
+
+    def record(self, episodes: int, steps: int, cut: int, reward: float) -> None:
+        self.episodes += episodes
+        self._steps += steps
+        self._cut += cut
+        greedy, v = self._learner.table.greedy()
+        start = self._learner.start
+        known = np.add.reduce(start, where=greedy >= 0)
+        value = float(np.einsum("s,s", start, v) / known) if known else math.nan
+        changes = int(np.count_nonzero(greedy != self._greedy))
+        self._points.append((self.episodes, self._steps, value, reward / episodes, changes))
+        self._greedy = greedy
+        if 2 * self.episodes <= self._learner.options.episodes:
+            self._halfway = v
+
+    def result(self) -> Control:
+        world = self._learner.world
+        q, visits = self._learner.table.pairs()
+        if not np.isfinite(q).all():
+            pair = world.describe_pair(int(np.argmin(np.isfinite(q))))
+            raise ValueError(f"the returns of {pair} overflow: scale the rewards down")
+        acting = world.available.any(axis=1)
+        policy = self._learner.final_policy(q, self._greedy)
+        policy = np.where(acting & (policy < 0), world.available.argmax(axis=1), policy)
+        q[visits == 0] = np.nan
+        q[~world.available] = -np.inf
+        q[~acting] = 0
+        v = q[np.arange(len(q)), policy]
+        return Control(
+            policy=policy,
+            q=q,
+            v=v,
+            visits=visits,
+            episodes=self.episodes,
+            steps=self._steps,
+            cut=self._cut,
+            history=History(*map(np.array, zip(*self._points, strict=True))),
+            notes=self._notes(q, v),
+            method=self._learner.options.method,
+            states=world.states,
+            actions=world.actions,
+        )
+
+    def _notes(self, q: Table, v: NDArray[np.float64]) -> tuple[str, ...]:
+        notes, learner = [], self._learner
+        if self._cut:
+            notes.append(f"{self._cut:,} of {self.episodes:,} episodes were cut short")
+        # States that no episode met may be impossible, unless episodes start there.
+        untried = np.isnan(q) & (~np.isnan(v) | (learner.start > 0))[:, None]
+        if count := np.count_nonzero(untried):
+            pair = learner.world.describe_pair(int(np.argmax(untried)))
+            notes.append(f"there are no returns for {count:,} pairs, such as {pair}")
+        if self._halfway is not None and (moved := _relative_change(self._halfway, v)) > SETTLED:
+            notes.append(f"the values moved by {moved:.0%} in the second half: add episodes")
+        return tuple(notes)
+
+
+def _relative_change(before: NDArray[np.float64], after: NDArray[np.float64]) -> float:
+    after = np.where(np.isnan(after), 0, after)
+    size = max(np.abs(after).sum(), np.abs(before).sum())
+    return float(np.abs(after - before).sum() / size) if size else 0.0

@@ -1,0 +1,76 @@
+"""Makes a greedy policy finish.
+
+Without a discount, walking into a wall and then going on is worth as much as going on at once, so
+the greedy policy of exact values may walk into the wall for ever. No estimate can show that. It
+shows in the graph of the transitions that were sampled.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext._backend import Backend
+from mcext.rl.mdp import MDP
+from mcext.rl.outcomes import Outcomes
+from mcext.rl.policies import Mask, Table
+from mcext.rl.reachability import Graph
+
+
+def break_loops(
+    mdp: MDP, sampled: Mask, q: Table, greedy: NDArray[np.int64], gamma: float, engine: Backend
+) -> NDArray[np.int64]:
+    """`greedy`, changed only where it is stuck, to the ways out that give up the least of `q`.
+
+    `sampled` flags the model's outcomes that were seen, and `q` is finite for the pairs tried.
+    """
+    graph = Graph(mdp if sampled.all() else _observed(mdp, sampled), engine)
+    seen = graph.mdp
+    # A loop that never pays is worth 0, whatever its estimate says.
+    policy = _lead_to(graph, seen.can_end | seen.pays, seen.available & (q > 0), q, greedy)
+    if gamma < 1:
+        return policy
+    idle = graph.steps_to(_chosen(policy, mdp), seen.can_end | seen.pays) < 0
+    return _lead_to(
+        graph, seen.can_end | (idle[:, None] & _chosen(policy, mdp)), seen.available, q, policy
+    )
+
+
+def _observed(mdp: MDP, sampled: Mask) -> MDP:
+    """The model of the sampled outcomes. Only its graph means anything."""
+    pair = np.repeat(np.arange(mdp.available.size), np.diff(mdp.offsets))[sampled]
+    rows = Outcomes(
+        states=mdp.states,
+        actions=mdp.actions,
+        pair=pair,
+        next_state=mdp.next_state[sampled],
+        probability=1 / np.bincount(pair)[pair],
+        reward=mdp.reward[sampled],
+        terminated=mdp.terminated[sampled],
+    )
+    return MDP(rows)
+
+
+def _chosen(policy: NDArray[np.int64], mdp: MDP) -> Mask:
+    return np.equal(policy[:, None], np.arange(mdp.n_actions))
+
+
+def _lead_to(
+    graph: Graph, goals: Mask, allowed: Mask, q: Table, policy: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Gives the stuck states `allowed` actions that lead to `goals`, the cheapest first."""
+    mdp, tolerance = graph.mdp, 0.0
+    while True:
+        chosen = _chosen(policy, mdp)
+        free = graph.steps_to(chosen, goals) >= 0
+        options = allowed & ~free[:, None]
+        if not options.any() or not (exits := options & (goals | graph.pairs_into(free))).any():
+            return policy
+        ranked = np.where(mdp.available, q, -np.inf)
+        loss = ranked.max(axis=1, keepdims=True, initial=-np.finfo(float).max) - ranked
+        tolerance = max(2 * tolerance, float(loss[exits].min()))
+        options &= loss <= tolerance
+        steps = graph.steps_to(chosen | options, goals)
+        ahead = np.where(steps < 0, mdp.n_states, steps)[mdp.next_state]
+        ahead[mdp.terminated] = mdp.n_states
+        nearer = (chosen | options) & (goals | (mdp.by_pair(np.minimum, ahead, 0) < steps[:, None]))
+        best = np.where(nearer, ranked, -np.inf).argmax(axis=1)
+        policy = np.where(~free & (steps >= 0), best, policy)
