@@ -1,0 +1,77 @@
+// Box bounds without rejection. A strategy searches all of space, one gene a free coordinate, and
+// the box folds each gene into its interval: unchanged in the middle, along a parabola near a
+// bound, and mirrored beyond the parabola's vertex. An optimum on a bound is then a smooth minimum.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/views.hpp"
+
+namespace mcext {
+
+// What every strategy is built from. Vectors have one value for each of the user's coordinates.
+struct Setup {
+  std::vector<double> x0;
+  std::vector<double> sigma0;
+  std::vector<double> low;  // Empty, like `high` and `integer`, when there is no box.
+  std::vector<double> high;
+  std::vector<bool> integer;
+  std::size_t popsize = 0;
+  std::uint64_t seed = 0;
+  int threads = 0;
+  bool round_integers = true;  // If not, the caller rounds, and points show integer genes as is.
+};
+
+class Box {
+ public:
+  // An integer gene is rounded and clipped instead of folded.
+  struct Integer {
+    std::size_t gene;
+    double low;
+    double high;
+
+    double nearest(double value) const;
+  };
+
+  explicit Box(const Setup& setup);
+
+  std::size_t coordinates() const { return coordinates_; }
+  std::size_t genes() const { return genes_; }
+  std::size_t coordinate_of(std::size_t gene) const { return free_.empty() ? gene : free_[gene]; }
+  std::span<const Integer> integers() const { return integers_; }
+  bool is_identity() const { return low_.empty(); }
+
+  // A third of the interval. Wider samples would fold over and lose their direction.
+  double largest_std(std::size_t gene) const;
+
+  // Writes genes `first` onwards into their places in a whole `point`, with the fixed coordinates
+  // among them, and returns the part written. Disjoint runs of genes write disjoint parts.
+  std::span<double> to_point(std::size_t first, std::span<const double> genes,
+                             std::span<double> point) const;
+
+  // Genes `first` onwards of a whole `point`. Of all that fold to it, these are the nearest to
+  // `near`, a whole genotype. A coordinate outside its bounds counts as on them.
+  void to_genes(std::span<const double> point, std::span<const double> near, std::size_t first,
+                std::span<double> genes) const;
+
+ private:
+  void fold(std::size_t first, std::span<const double> genes, double* values) const;
+  double unfold(std::size_t gene, double value, double near) const;
+  std::span<const Integer> rounded_among(std::size_t first, std::size_t count) const;
+
+  std::size_t coordinates_;
+  std::size_t genes_;
+  bool rounds_;
+  Buffer<double> low_;  // By gene, like the next three.
+  Buffer<double> high_;
+  Buffer<double> bend_;  // The parabola covers this much of the interval.
+  Buffer<double> largest_std_;
+  std::vector<Integer> integers_;
+  std::vector<std::size_t> free_;  // Empty, like `start_`, when nothing is fixed.
+  std::vector<double> start_;
+};
+
+}  // namespace mcext

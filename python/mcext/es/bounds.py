@@ -1,0 +1,142 @@
+"""Reads where a search starts and may go: `x0`, `sigma0`, `bounds` and `integrality`."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcext import _checks
+
+Floats: TypeAlias = NDArray[np.float64]
+
+# scipy.optimize.Bounds, one (low, high) pair a coordinate, or one pair for all. None is no bound.
+Bounds: TypeAlias = Any
+
+# Within these, squares and ratios of step sizes neither overflow nor underflow.
+SMALLEST_STEP, LARGEST_STEP = 1e-75, 1e75
+LARGEST_START = 1e150
+
+
+def read_x0(x0: ArrayLike) -> Floats:
+    """A copy of the starting point, as a vector. A scalar is one coordinate."""
+    start = np.atleast_1d(_checks.float_array("x0", x0)).copy()
+    if start.ndim != 1 or start.size == 0:
+        raise ValueError(
+            f"x0 must be a vector with a coordinate or more, not of shape {start.shape}"
+        )
+    _checks.everywhere("x0", start, abs(start) <= LARGEST_START, f"within ±{LARGEST_START:g}")
+    return start
+
+
+def per_coordinate(name: str, values: Floats, n: int) -> Floats:
+    """A new vector of length `n`, from one value for all coordinates or one for each."""
+    if values.shape not in ((), (1,), (n,)):
+        raise ValueError(
+            f"{name} must be one value or {n}, one a coordinate, but its shape is {values.shape}"
+        )
+    return np.full(n, values)
+
+
+def read_bounds(bounds: Bounds, n: int) -> tuple[Floats, Floats]:
+    """The lower and upper bound of each of `n` coordinates, infinite where there is none."""
+    if bounds is None:
+        return np.full(n, -np.inf), np.full(n, np.inf)
+    sides = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else _sides_of_pairs(bounds, n)
+    low, high = _side("lower", sides[0], -np.inf, n), _side("upper", sides[1], np.inf, n)
+    valid = (low <= high) & (low < np.inf) & (high > -np.inf)
+    if not valid.all():
+        i = np.argmin(valid)
+        raise ValueError(f"bounds[{i}] is ({low[i]}, {high[i]}), which holds no number")
+    return low, high
+
+
+def _sides_of_pairs(bounds: Bounds, n: int) -> tuple[Any, Any]:
+    pairs = bounds if isinstance(bounds, np.ndarray) else np.array(bounds, dtype=object)
+    if pairs.shape not in ((2,), (1, 2), (n, 2)):
+        raise ValueError(
+            f"bounds must be one (low, high) pair, {n} of them, or scipy.optimize.Bounds(lows, "
+            f"highs), but its shape is {pairs.shape}"
+        )
+    return pairs[..., 0], pairs[..., 1]
+
+
+def _side(which: str, values: Any, missing: float, n: int) -> Floats:
+    name = f"the {which} bounds"
+    side = np.asarray(values)
+    if side.dtype == object:
+        side = np.where(np.equal(side, np.array(None)), missing, side)
+    return per_coordinate(name, _checks.float_array(name, side, finite=False), n)
+
+
+def read_integrality(integrality: ArrayLike | None, n: int) -> NDArray[np.bool_]:
+    """Which coordinates are whole numbers, from one flag for all or one for each."""
+    flags = _checks.float_array("integrality", False if integrality is None else integrality)
+    _checks.everywhere("integrality", flags, (flags == 0) | (flags == 1), "True or False")
+    return per_coordinate("integrality", flags, n).astype(np.bool_)
+
+
+@dataclass(frozen=True)
+class Space:
+    """Checked vectors with one value a coordinate. An integer coordinate has whole bounds."""
+
+    x0: Floats
+    sigma0: Floats
+    low: Floats
+    high: Floats
+    integer: NDArray[np.bool_]
+
+    @property
+    def free(self) -> NDArray[np.bool_]:
+        """Which coordinates are not held fixed by equal bounds."""
+        return self.low < self.high
+
+    @property
+    def has_box(self) -> bool:
+        return bool((np.isfinite(self.low) | np.isfinite(self.high) | self.integer).any())
+
+    def nearest(self, points: Floats) -> Floats:
+        """The nearest points that the bounds and the integer coordinates allow."""
+        return np.clip(np.where(self.integer, np.floor(points + 0.5), points), self.low, self.high)
+
+    def arguments(self) -> dict[str, Any]:
+        """The most compact arguments from which `read_space` makes this space again."""
+        return {
+            "x0": self.x0,
+            "sigma0": _compact(self.sigma0),
+            "bounds": _compact(np.column_stack([self.low, self.high])),
+            "integrality": _compact(self.integer),
+        }
+
+
+def _compact(rows: NDArray[Any]) -> Any:
+    return rows[0].tolist() if (rows == rows[0]).all() else rows
+
+
+def read_space(
+    x0: ArrayLike, sigma0: ArrayLike, bounds: Bounds = None, integrality: ArrayLike | None = None
+) -> Space:
+    """Checks the four arguments against each other."""
+    start = read_x0(x0)
+    low, high = read_bounds(bounds, start.size)
+    inside = (low <= start) & (start <= high)
+    if not inside.all():
+        i = np.argmin(inside)
+        raise ValueError(f"x0[{i}] is {start[i]}, outside its bounds ({low[i]}, {high[i]})")
+    integer = read_integrality(integrality, start.size)
+    low[integer], high[integer] = np.ceil(low[integer]), np.floor(high[integer])
+    if (low > high).any():
+        raise ValueError(f"bounds[{np.argmax(low > high)}] holds no whole number")
+    if (low == high).all():
+        raise ValueError("bounds hold every coordinate fixed, which leaves nothing to search")
+    return Space(np.clip(start, low, high), _read_sigma0(sigma0, low == high), low, high, integer)
+
+
+def _read_sigma0(sigma0: ArrayLike, fixed: NDArray[np.bool_]) -> Floats:
+    given = _checks.float_array("sigma0", sigma0)
+    steps = per_coordinate("sigma0", given, fixed.size)
+    unused = fixed if given.shape == fixed.shape else False
+    _checks.everywhere("sigma0", given, (given > 0) | unused, "positive")
+    usable = (given >= SMALLEST_STEP) & (given <= LARGEST_STEP)
+    _checks.everywhere("sigma0", given, usable | unused, f"from {SMALLEST_STEP} to {LARGEST_STEP}")
+    return steps

@@ -1,0 +1,245 @@
+"""The ask-and-tell interface of every evolution strategy."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcext import _checks
+from mcext._backend import Backend, Rng, seed_from
+from mcext.es.bounds import Bounds, Floats, read_space
+from mcext.es.state import FORMAT, State, checked_state
+from mcext.es.tolerances import TOLERANCES, default_tolerances, read_tolerances
+
+if TYPE_CHECKING:
+    from mcext._core import covariance as kernels
+
+MAX_POPSIZE = 2**24
+
+# The attributes that unpickling makes again from the arguments.
+_REBUILT = {
+    "_engine",
+    "_space",
+    "_genes",
+    "_shape",
+    "_options",
+    "_tolerances",
+    "_kernel",
+    "_allocate",
+}
+
+
+class Strategy:
+    """A minimiser that proposes points with `ask` and learns their values from `tell`.
+
+    `sigma0` is the initial standard deviation, one for all coordinates or one for each. `bounds` is
+    one (low, high) pair for all, one for each, or `scipy.optimize.Bounds`; equal bounds hold a
+    coordinate fixed. Further keywords set the tolerances of `stop`.
+
+    A subclass passes its own keywords as `options`, and checks them in `_build`. Unpickling calls
+    `_build` again with the same ones, so they must not be mutable.
+    """
+
+    # The fields of the state that must be above 0.
+    _POSITIVE: ClassVar[tuple[str, ...]] = ("sigma",)
+    # Makes the array that `ask` returns, from its shape. `_build` may replace it.
+    _allocate: Callable[..., Floats] = staticmethod(np.empty)
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        sigma0: ArrayLike,
+        *,
+        bounds: Bounds,
+        popsize: int | None,
+        rng: Rng,
+        threads: int | None,
+        backend: str,
+        tolerances: Mapping[str, float | None],
+        options: Mapping[str, Any],
+        integrality: ArrayLike | None = None,
+    ) -> None:
+        self._engine = Backend(backend, threads)
+        self._space = read_space(x0, sigma0, bounds, integrality)
+        self._genes = int(np.count_nonzero(self._space.free))
+        if popsize is None:
+            popsize = self._default_popsize(self._genes)
+        self._shape = self._checked_shape("popsize", popsize, 2)
+        self._options = dict(options)
+        self._tolerances = self._default_tolerances() | read_tolerances(tolerances)
+        self._kernel = self._new_kernel(seed_from(rng))
+
+    def _default_popsize(self, genes: int) -> int:
+        return 4 + int(3 * math.log(genes))
+
+    def _default_tolerances(self) -> dict[str, float]:
+        return default_tolerances(self._genes, self.popsize)
+
+    def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Strategy":
+        """Checks the subclass's options and makes its kernel, from `self._engine`."""
+        raise NotImplementedError("Strategy is a base class: use one such as CMAES")
+
+    def _checked_shape(self, name: str, rows: int, least: int) -> tuple[int, int]:
+        rows, n = _checks.integer(name, rows, least, MAX_POPSIZE), self._space.x0.size
+        _checks.fits_in_memory(f"{name}={rows:,} with {n:,} coordinates", 8 * rows * n)
+        return rows, n
+
+    def _new_kernel(self, seed: int) -> "kernels.Strategy":
+        space, engine = self._space, self._engine
+        boxed = slice(None if space.has_box else 0)
+        box = space.low[boxed], space.high[boxed], space.integer[boxed]
+        setup = engine.covariance.Setup(
+            space.x0, space.sigma0, *box, self.popsize, seed, engine.threads
+        )
+        kernel = self._build(setup, **self._options)
+        kernel.set_tolerances(self._tolerance_vector())
+        return kernel
+
+    def _tolerance_vector(self) -> Floats:
+        return np.array([self._tolerances[name] for name in TOLERANCES])
+
+    def _field(self, name: str) -> Any:
+        return self._kernel.save(name)[name]
+
+    def ask(self, number: int | None = None) -> Floats:
+        """New points, one a row: `popsize` of them, or `number`. Earlier ones stay pending."""
+        shape = self._shape if number is None else self._checked_shape("number", number, 0)
+        points = self._allocate(shape)
+        self._kernel.ask(points)
+        return points
+
+    def tell(self, points: ArrayLike, values: ArrayLike) -> None:
+        """Learns from the values of `popsize` points, in any order. NaN ranks last.
+
+        A point equal to a pending one uses its stored draw. Any other is mapped back, and its step
+        is shortened if it lies too far out. Afterwards nothing is pending.
+        """
+        if self._kernel.tell(points, values):
+            return
+        points = _checks.float_array("points", points, finite=False)
+        values = _checks.float_array("values", values, finite=False)
+        if points.shape != self._shape:
+            raise ValueError(f"points must have the shape {self._shape}, not {points.shape}")
+        if values.shape != self._shape[:1]:
+            raise ValueError(f"values must have the shape {self._shape[:1]}, not {values.shape}")
+        if not self._kernel.tell(points, values):
+            _checks.everywhere("points", points, np.isfinite(points), "finite")
+
+    def stop(self) -> dict[str, float]:
+        """The reasons to stop, each with its tolerance. Empty while the search should go on."""
+        reasons = self._kernel.stop()
+        if not reasons:
+            return {}
+        return {
+            name: self._tolerances[name]
+            for bit, name in enumerate(TOLERANCES)
+            if reasons >> bit & 1
+        }
+
+    def inject(self, points: ArrayLike) -> None:
+        """Has the next `ask` start with a point, or rows of points, moved inside the bounds."""
+        self._kernel.inject(self._space.nearest(self._checked_points(points)))
+
+    def _checked_points(self, points: ArrayLike) -> Floats:
+        rows, n = np.atleast_2d(_checks.float_array("points", points)), self._shape[1]
+        if rows.shape[1:] != (n,):
+            raise ValueError(f"points must have {n} coordinates each, not the shape {rows.shape}")
+        return rows
+
+    def reseed(self, rng: Rng) -> None:
+        """Draws from another seed from now on. Pending points count as never asked."""
+        self._kernel.reseed(seed_from(rng))
+
+    @property
+    def tolerances(self) -> dict[str, float]:
+        """A copy of the tolerances behind `stop`. Change them with `set_tolerances`."""
+        return dict(self._tolerances)
+
+    def set_tolerances(self, **tolerances: float | None) -> None:
+        """Changes tolerances by name. None switches one off."""
+        self._tolerances = self._tolerances | read_tolerances(tolerances)
+        self._kernel.set_tolerances(self._tolerance_vector())
+
+    @property
+    def popsize(self) -> int:
+        return self._shape[0]
+
+    @property
+    def generation(self) -> int:
+        """The number of calls of `tell` so far."""
+        return self._kernel.generations()
+
+    @property
+    def evaluations(self) -> int:
+        """The number of values told so far."""
+        return self.generation * self.popsize
+
+    @property
+    def mean(self) -> Floats:
+        """The centre of the search, which is inside the bounds."""
+        return self._kernel.point_at_mean()
+
+    @property
+    def best_x(self) -> Floats:
+        """The best point told so far; `x0` until there is one."""
+        return np.asarray(self._field("best_x"))
+
+    @property
+    def best_f(self) -> float:
+        """The value of `best_x`; infinity until there is one."""
+        return self._kernel.best_value()
+
+    @property
+    def sigma(self) -> float:
+        """The overall step size."""
+        return self._kernel.step_size()
+
+    @property
+    def stds(self) -> Floats:
+        """Each coordinate's standard deviation before the bounds fold it; 0 if it is fixed."""
+        return self._kernel.coordinate_stds()
+
+    @property
+    def axis_lengths(self) -> Floats:
+        """The standard deviations along the principal axes of the free coordinates, ascending."""
+        return np.sort(self.stds[self._space.free])
+
+    def state(self) -> State:
+        """A copy of all that changes during a run, as flat arrays and plain numbers by name."""
+        return {"format": FORMAT, **self._kernel.save()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Continues from the `state()` of a strategy that was built with the same arguments.
+
+        A state that is damaged or does not fit is refused, and leaves this strategy as it was.
+        """
+        self._kernel = self._loaded(self._new_kernel(0), state)
+
+    def _loaded(self, new: "kernels.Strategy", state: Mapping[str, Any]) -> "kernels.Strategy":
+        new.load(checked_state(state, new.save(), self._POSITIVE))
+        return new
+
+    def __getstate__(self) -> tuple[dict[str, Any], State, dict[str, Any]]:
+        defaults = self._default_tolerances()
+        arguments = self._space.arguments() | {
+            "popsize": self.popsize,
+            "threads": self._engine.threads or None,
+            "backend": self._engine.name,
+            "tolerances": {k: v for k, v in self._tolerances.items() if v != defaults[k]},
+            "options": self._options,
+        }
+        return arguments, self.state(), {k: v for k, v in vars(self).items() if k not in _REBUILT}
+
+    def __setstate__(self, saved: tuple[dict[str, Any], State, dict[str, Any]]) -> None:
+        arguments, state, attributes = saved
+        vars(self).update(attributes)
+        Strategy.__init__(self, **arguments, rng=0)
+        self._kernel = self._loaded(self._kernel, state)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__}: {self._shape[1]} coordinates, popsize {self.popsize}, "
+            f"generation {self.generation}, best_f {self.best_f:.6g}>"
+        )
