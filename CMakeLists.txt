@@ -44,6 +44,11 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/rl/*.cpp cpp/es/*.
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "/(module|cpu)\\.cpp$")
 
+# These fuse by hand. GCC fuses a * b + c * d differently in each unrolled copy of a loop, which
+# would make an episode's result depend on its lane.
+file(GLOB policy_sources cpp/policy/*.cpp)
+set_source_files_properties(${policy_sources} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+
 # pybind11 is most of the compile time, so the bindings are compiled once and shared by all levels.
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PRIVATE settings pybind11::headers Python::Module)

@@ -30,6 +30,8 @@ struct Matrix {
 
 inline constexpr std::size_t kCacheLine = 64;
 
+void* allocate_aligned(std::size_t bytes);
+
 template <class T>
 struct CacheAligned {
   using value_type = T;
@@ -39,7 +41,7 @@ struct CacheAligned {
   CacheAligned(const CacheAligned<U>& /*other*/) {}
 
   T* allocate(std::size_t count) {
-    return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{kCacheLine}));
+    return static_cast<T*>(allocate_aligned(count * sizeof(T)));
   }
   void deallocate(T* memory, std::size_t /*count*/) {
     ::operator delete(memory, std::align_val_t{kCacheLine});
