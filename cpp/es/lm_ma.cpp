@@ -1,0 +1,152 @@
+#include "es/lm_ma.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/parallel.hpp"
+#include "es/diagonal.hpp"
+#include "es/noise.hpp"
+
+namespace mcext {
+namespace {
+
+// Bounds the scratch space of a large population.
+constexpr std::size_t kRowsAtOnce = 64;
+
+double squared_length(std::span<const double> vector) {
+  return std::transform_reduce(vector.begin(), vector.end(), vector.begin(), 0.0);
+}
+
+void add_multiple(double factor, std::span<const double> source, double* target) {
+  for (std::size_t i = 0; i < source.size(); ++i) target[i] += factor * source[i];
+}
+
+}  // namespace
+
+LmMa::LmMa(const Setup& setup, std::size_t memory)
+    : Strategy(setup),
+      recombination_(popsize()),
+      directions_(memory, genes(), popsize(), threads()),
+      c_sigma_(std::min(0.5, 2.0 * popsize() / genes())),
+      initial_sigma_(std::ranges::max(initial_stds())),
+      sigma_(initial_sigma_),
+      sigma_path_(genes()),
+      scales_(initial_stds().begin(), initial_stds().end()),
+      step_(genes()) {
+  for (std::size_t gene = 0; gene < genes(); ++gene) {
+    const double room = box().largest_std(gene) / initial_stds()[gene];
+    largest_sigma_ = std::max(largest_sigma_, room * initial_sigma_);
+  }
+}
+
+Matrix<double> LmMa::scratch_rows(std::size_t count) {
+  if (scratch_.size() < count * genes()) scratch_.resize(count * genes());
+  return {scratch_.data(), count, genes()};
+}
+
+void LmMa::sample(const Batch& batch) {
+  const Noise noise{{seed(), generation()}, genes()};
+  for (std::size_t done = 0; done < batch.count; done += kRowsAtOnce) {
+    const Matrix<double> rows = scratch_rows(std::min(kRowsAtOnce, batch.count - done));
+    const std::size_t top = batch.first_draw + done;
+    noise.for_each_run(top, top + rows.rows, threads(),
+                       [&](std::size_t draw, std::size_t first, std::span<const double> z) {
+                         std::ranges::copy(z, &rows(draw - top, first));
+                       });
+    directions_.stretch(rows, used_after(updates()));
+    const int team = team_size(threads(), rows.flat().size());
+    for_each_tile(genes(), team, [&](std::size_t first, std::size_t count) {
+      Tile child;
+      for (std::size_t row = 0; row < rows.rows; ++row) {
+        for (std::size_t i = 0; i < count; ++i) {
+          child[i] = mean()[first + i] + scales_[first + i] * rows(row, first + i);
+        }
+        batch.put(done + row, first, {child.data(), count});
+      }
+    });
+  }
+}
+
+void LmMa::recombine_drawn(const Told& told) {
+  const Noise noise{{seed(), generation()}, genes()};
+  const int team = team_size(threads(), kNormalNanoseconds * recombination_.parents * genes());
+  for_each_tile(genes(), team, [&](std::size_t first, std::size_t count) {
+    Tile z;
+    std::fill_n(&step_[first], count, 0.0);
+    for (std::size_t place = 0; place < recombination_.parents; ++place) {
+      const std::int64_t draw = told.draws[told.order[place]];
+      if (draw < 0) continue;
+      noise.fill(draw, first, {z.data(), count});
+      add_multiple(recombination_.weights[place], {z.data(), count}, &step_[first]);
+    }
+  });
+}
+
+void LmMa::recombine_foreign(const Told& told, std::span<const std::size_t> places) {
+  const Gaussian gaussian{box(), mean(), scales_};
+  const Matrix<double> rows = scratch_rows(places.size());
+  parallel_for(rows.rows, team_size(threads(), rows.flat().size()), [&](std::size_t row, int) {
+    gaussian.standardize(told.points.row(told.order[places[row]]), 0, rows.row(row));
+  });
+  directions_.unstretch(rows, used_after(updates() - 1));
+  for (std::size_t row = 0; row < rows.rows; ++row) {
+    const double factor = shortening(std::sqrt(squared_length(rows.row(row))), genes());
+    add_multiple(recombination_.weights[places[row]] * factor, rows.row(row), step_.data());
+  }
+}
+
+void LmMa::adapt_sigma() {
+  const double gain = std::sqrt(c_sigma_ * (2 - c_sigma_));
+  for (std::size_t gene = 0; gene < genes(); ++gene) {
+    sigma_path_[gene] = (1 - c_sigma_) * sigma_path_[gene] + gain * step_[gene];
+  }
+  const double change = c_sigma_ / 2 * (squared_length(sigma_path_) / genes() - 1);
+  sigma_ = limited_std(sigma_ * std::exp(std::min(change, 1.0)), largest_sigma_);
+}
+
+void LmMa::refresh_scales() {
+  const double growth = sigma_ / initial_sigma_ * directions_.shrinkage(used_after(updates()));
+  for (std::size_t gene = 0; gene < genes(); ++gene) {
+    scales_[gene] = limited_std(growth * initial_stds()[gene], box().largest_std(gene));
+  }
+}
+
+void LmMa::update(const Told& told) {
+  recombine_drawn(told);
+  std::vector<std::size_t> foreign;
+  for (std::size_t place = 0; place < recombination_.parents; ++place) {
+    if (told.draws[told.order[place]] < 0) foreign.push_back(place);
+  }
+  for (std::size_t done = 0; done < foreign.size(); done += kRowsAtOnce) {
+    const std::size_t count = std::min(kRowsAtOnce, foreign.size() - done);
+    recombine_foreign(told, std::span(foreign).subspan(done, count));
+  }
+
+  const Matrix<double> move = scratch_rows(1);
+  std::ranges::copy(step_, move.data);
+  directions_.stretch(move, used_after(updates() - 1));
+  const double to_unit_variance = std::sqrt(recombination_.mu_eff);
+  for (std::size_t gene = 0; gene < genes(); ++gene) {
+    mean()[gene] += scales_[gene] * move(0, gene);
+    step_[gene] *= to_unit_variance;
+  }
+  directions_.learn(step_);
+  adapt_sigma();
+  refresh_scales();
+}
+
+void LmMa::write_stds(std::span<double> stds) const {
+  directions_.write_variances(stds, used_after(updates()));
+  for (std::size_t gene = 0; gene < genes(); ++gene) {
+    stds[gene] = scales_[gene] * std::sqrt(std::max(stds[gene], 0.0));
+  }
+}
+
+void LmMa::exchange_own(Archive& archive) {
+  archive.field("sigma", sigma_);
+  archive.field("scales", scales_);
+  archive.field("sigma_path", sigma_path_);
+  directions_.exchange(archive);
+}
+
+}  // namespace mcext

@@ -1,0 +1,60 @@
+// One generation's standard normals, as a matrix that is never stored: any part of it can be drawn
+// again, on any thread or machine. Work on it goes by tiles of genes that fit in the L1 cache.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "base/parallel.hpp"
+#include "base/random.hpp"
+#include "base/views.hpp"
+
+namespace mcext {
+
+inline constexpr std::size_t kTileGenes = 1024;
+inline constexpr double kNormalNanoseconds = 2.5;
+
+struct alignas(kCacheLine) Tile : std::array<double, kTileGenes> {};
+
+// Calls body(first gene, number of genes) for each tile, in parallel.
+template <class Body>
+void for_each_tile(std::size_t genes, int team, const Body& body) {
+  parallel_for(divide_up(genes, kTileGenes), team, [&](std::size_t tile, int /*worker*/) {
+    body(tile * kTileGenes, std::min(kTileGenes, genes - tile * kTileGenes));
+  });
+}
+
+struct Noise {
+  Stream stream;
+  std::size_t genes;
+
+  // Runs on into the next rows if `out` is longer than the rest of this one.
+  void fill(std::size_t row, std::size_t first_gene, std::span<double> out) const {
+    fill_normal(stream, row * genes + first_gene, out);
+  }
+
+  // Calls visit(row, first gene, normals) for each tile of rows `begin` to `end` - 1, in parallel.
+  template <class Visit>
+  void for_each_run(std::size_t begin, std::size_t end, int threads, const Visit& visit) const {
+    const std::size_t rows_a_fill = std::max<std::size_t>(1, kTileGenes / genes);
+    const std::size_t rows_a_task = 8 * rows_a_fill;
+    const std::size_t blocks = divide_up(end - begin, rows_a_task);
+    const int team = team_size(threads, kNormalNanoseconds * (end - begin) * genes);
+    parallel_for(blocks * divide_up(genes, kTileGenes), team, [&](std::size_t task, int) {
+      const std::size_t first = task / blocks * kTileGenes;
+      const std::size_t width = std::min(kTileGenes, genes - first);
+      const std::size_t top = begin + task % blocks * rows_a_task;
+      const std::size_t bottom = std::min(end, top + rows_a_task);
+      Tile normals;
+      for (std::size_t row = top; row < bottom; row += rows_a_fill) {
+        const Matrix<double> rows{normals.data(), std::min(rows_a_fill, bottom - row), width};
+        fill(row, first, rows.flat());
+        for (std::size_t i = 0; i < rows.rows; ++i) visit(row + i, first, rows.row(i));
+      }
+    });
+  }
+};
+
+}  // namespace mcext

@@ -1,0 +1,96 @@
+"""What the strategies for large problems share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcext import _checks
+from mcext._backend import Backend
+from mcext.es.bounds import Floats, read_bounds
+from mcext.es.recycling import Recycler
+from mcext.es.strategy import Strategy
+
+if TYPE_CHECKING:
+    from mcext._core import diagonal as kernels
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A population in the space of a point or two: enough for a worker to draw any of its rows.
+
+    `mean` and `scales` are those of the free coordinates, before the bounds fold them. `scales`,
+    `sigma0` and `bounds` hold one entry where all coordinates have the same.
+    """
+
+    shape: tuple[int, int]
+    mean: Floats
+    scales: Floats
+    seed: int
+    number: int
+    mirrored: bool
+    sigma0: Any
+    bounds: Any
+    engine: Backend
+
+    def rows(self, start: int, stop: int) -> Floats:
+        """`ask()[start:stop]`, bit for bit where the same build and CPU level run it."""
+        popsize, n = self.shape
+        start = _checks.integer("start", start, 0, popsize)
+        points = np.empty((_checks.integer("stop", stop, start, popsize) - start, n))
+        scales = np.full(self.mean.size, self.scales)
+        self.engine.diagonal.redraw(
+            self._setup(), self.mean, scales, self.number, self.mirrored, start, points
+        )
+        return points
+
+    def _setup(self) -> "kernels.Setup":
+        popsize, n = self.shape
+        low, high = (
+            (np.empty(0), np.empty(0)) if self.bounds is None else read_bounds(self.bounds, n)
+        )
+        # Of x0, only the fixed coordinates matter here.
+        x0, sigma0 = np.zeros(n) if self.bounds is None else low, np.full(n, self.sigma0)
+        integer = np.zeros(low.size, dtype=np.bool_)
+        return self.engine.diagonal.Setup(
+            x0, sigma0, low, high, integer, popsize, self.seed, self.engine.threads
+        )
+
+
+class LargeStrategy(Strategy):
+    """A strategy whose populations can be so large that allocating them matters."""
+
+    _POSITIVE = ("scales", "sigma", "mutation_stds")
+
+    @cached_property
+    def _allocate(self) -> Callable[[tuple[int, int]], Floats]:  # type: ignore[override]
+        return Recycler()
+
+
+class DiagonalStrategy(LargeStrategy):
+    """A strategy that draws each coordinate by itself, as mean + std * z."""
+
+    _mirrored = False
+
+    def last_generation(self) -> Generation | None:
+        """A small, picklable description of the pending points, to send in their place.
+
+        It is None unless exactly `popsize` points are pending and none of them was injected.
+        """
+        if self._field("drawn").size != self.popsize or self._field("injected").size:
+            return None
+        box = self._space.arguments() if self._space.has_box else {"sigma0": 1.0, "bounds": None}
+        scales = self._field("scales")
+        return Generation(
+            shape=self._shape,
+            mean=self._field("mean"),
+            scales=scales[:1].copy() if (scales == scales[0]).all() else scales,
+            seed=self._field("seed"),
+            number=self.generation,
+            mirrored=self._mirrored,
+            sigma0=box["sigma0"],
+            bounds=box["bounds"],
+            engine=self._engine,
+        )

@@ -1,0 +1,59 @@
+"""A genetic algorithm on real vectors."""
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from mcext import _checks
+from mcext._backend import Rng
+from mcext.es.bounds import Bounds
+from mcext.es.diagonal import LargeStrategy
+
+if TYPE_CHECKING:
+    from mcext._core import diagonal as kernels
+
+
+class GA(LargeStrategy):
+    """Truncation selection, uniform crossover and Gaussian mutation.
+
+    The best `survival` share of a generation are the parents of the next. A child takes each
+    coordinate from one of two parents, by a fair coin, and adds noise of size `sigma0`, which
+    `sigma_decay` multiplies after each generation. The default population is 100.
+
+    `mean` and `stds` describe the children; `sigma` is the size of the mutation alone.
+    """
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        sigma0: ArrayLike,
+        *,
+        bounds: Bounds = None,
+        popsize: int | None = None,
+        survival: float = 0.1,
+        sigma_decay: float = 1.0,
+        rng: Rng = None,
+        threads: int | None = None,
+        backend: str = "native",
+        **tolerances: float | None,
+    ) -> None:
+        super().__init__(
+            x0,
+            sigma0,
+            bounds=bounds,
+            popsize=popsize,
+            rng=rng,
+            threads=threads,
+            backend=backend,
+            tolerances=tolerances,
+            options={"survival": survival, "sigma_decay": sigma_decay},
+        )
+
+    def _default_popsize(self, genes: int) -> int:
+        return 100
+
+    def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Strategy":
+        survival = _checks.positive("survival", options["survival"], 1)
+        sigma_decay = _checks.positive("sigma_decay", options["sigma_decay"], 1)
+        survivors = max(1, round(survival * self.popsize))
+        return self._engine.diagonal.Genetic(setup, survivors, sigma_decay)

@@ -1,0 +1,77 @@
+"""Limited-memory matrix adaptation."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcext import _checks
+from mcext._backend import Rng
+from mcext.es.bounds import Bounds, Floats
+from mcext.es.diagonal import LargeStrategy
+
+if TYPE_CHECKING:
+    from mcext._core import diagonal as kernels
+
+# Direction k learns over 4^k generations, so later ones would never move.
+MAX_MEMORY = 100
+
+
+class LMMAES(LargeStrategy):
+    """LM-MA-ES (Loshchilov, Glasmachers and Beyer 2017), for hundreds of coordinates or more.
+
+    It stretches its samples along `memory` learned directions, by default 4 + 3 ln n of them. So it
+    learns correlations, unlike the diagonal strategies, in O(n log n) time a candidate.
+    """
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        sigma0: ArrayLike,
+        *,
+        bounds: Bounds = None,
+        popsize: int | None = None,
+        memory: int | None = None,
+        rng: Rng = None,
+        threads: int | None = None,
+        backend: str = "native",
+        **tolerances: float | None,
+    ) -> None:
+        super().__init__(
+            x0,
+            sigma0,
+            bounds=bounds,
+            popsize=popsize,
+            rng=rng,
+            threads=threads,
+            backend=backend,
+            tolerances=tolerances,
+            options={"memory": memory},
+        )
+
+    def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Strategy":
+        n, memory = self._genes, options["memory"]
+        if memory is None:
+            memory = 4 + int(3 * math.log(n))
+        memory = _checks.integer("memory", memory, 1, MAX_MEMORY)
+        _checks.fits_in_memory(f"memory={memory} with {n:,} coordinates", 8 * memory * n)
+        kernel = self._engine.diagonal.LmMa(setup, memory)
+        self._rates = kernel.direction_rates()
+        return kernel
+
+    @property
+    def axis_lengths(self) -> Floats:
+        """The standard deviations along the principal axes of the free coordinates, ascending."""
+        n, scales = self._genes, self._field("scales")
+        directions = self._field("directions").reshape(-1, n)[: self._field("updates")]
+        if (scales == scales[0]).all():
+            # Every axis outside the span of the directions has the same length.
+            directions = np.linalg.qr(directions.T, mode="r").T
+        size = directions.shape[1]
+        _checks.fits_in_memory(f"axis_lengths with {n:,} unequal scales", 32 * size**2)
+        stretch = np.eye(size)
+        for rate, direction in zip(self._rates, directions, strict=False):
+            stretch += rate / (1 - rate) * np.outer(direction, direction @ stretch)
+        lengths = np.linalg.svd(scales[:size, None] * stretch, compute_uv=False)
+        return np.sort(np.concatenate([lengths, scales[size:]]))

@@ -1,0 +1,62 @@
+"""The simplest evolution strategy."""
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from mcext import _checks
+from mcext._backend import Rng
+from mcext.es.bounds import Bounds
+from mcext.es.diagonal import DiagonalStrategy
+
+if TYPE_CHECKING:
+    from mcext._core import diagonal as kernels
+
+
+class SimpleES(DiagonalStrategy):
+    """Fixed Gaussian noise around the best point of the last generation (Ha 2017).
+
+    It comes no closer to an optimum than its noise allows, unless `sigma_decay`, which multiplies
+    the noise after each generation, is below 1. The default population is 100.
+    """
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        sigma0: ArrayLike,
+        *,
+        bounds: Bounds = None,
+        popsize: int | None = None,
+        sigma_decay: float = 1.0,
+        rng: Rng = None,
+        threads: int | None = None,
+        backend: str = "native",
+        **tolerances: float | None,
+    ) -> None:
+        super().__init__(
+            x0,
+            sigma0,
+            bounds=bounds,
+            popsize=popsize,
+            rng=rng,
+            threads=threads,
+            backend=backend,
+            tolerances=tolerances,
+            options={"sigma_decay": sigma_decay},
+        )
+
+    def _default_popsize(self, genes: int) -> int:
+        return 100
+
+    def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Strategy":
+        return self._engine.diagonal.Natural(
+            setup,
+            shaping="best",
+            mirrored=False,
+            optimizer="sgd",
+            learning_rate=1.0,
+            relative=True,
+            sigma_learning_rate=0.0,
+            sigma_decay=_checks.positive("sigma_decay", options["sigma_decay"], 1),
+            weight_decay=0.0,
+        )
