@@ -38,7 +38,7 @@ MODELS = {
 def time_a_step(run):
     steps = []
     seconds = best_time(lambda: steps.append(run()), budget=0.2)
-    return 1e9 * seconds / np.mean(steps)
+    return 1e9 * seconds * len(steps) / sum(steps)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Monte-Carlo control as a practitioner writes it in Numba: cumulative rows, a stored greedy
 policy, two draws a step, and a backward pass after each episode."""
 
+# ruff: noqa: C901, NPY002
 import numba
 import numpy as np
 
@@ -15,20 +16,11 @@ def tables(mdp):
     return outcomes, starts, np.cumsum(mdp.start[starts]), np.flatnonzero(~mdp.terminal)
 
 
-@numba.njit(inline="always")
-def step(outcomes, pair):
-    offsets, cumulative, next_state, reward, terminated = outcomes
-    row, threshold = offsets[pair], np.random.random()  # noqa: NPY002
-    while row < offsets[pair + 1] - 1 and cumulative[row] <= threshold:
-        row += 1
-    return next_state[row], reward[row], terminated[row]
-
-
 @numba.njit
 def control(model, counts, episodes, gamma, epsilon, max_steps, exploring, off_policy):
     """Returns the policy and the steps taken. State s has the actions 0 to counts[s] - 1."""
-    outcomes, starts, start_sums, acting = model
-    width = (len(outcomes[0]) - 1) // len(counts)
+    (offsets, cumulative, next_state, reward, terminated), starts, start_sums, acting = model
+    width = (len(offsets) - 1) // len(counts)
     q, weights = np.zeros((len(counts), width)), np.zeros((len(counts), width))
     policy = np.zeros(len(counts), np.int64)
     last_episode = np.full((len(counts), width), -1)
@@ -37,7 +29,7 @@ def control(model, counts, episodes, gamma, epsilon, max_steps, exploring, off_p
     first = np.empty(max_steps, np.bool_)
     steps = 0
     for episode in range(episodes):
-        draw = np.random.random()  # noqa: NPY002
+        draw = np.random.random()
         if exploring:
             state = acting[int(draw * len(acting))]
         else:
@@ -45,7 +37,8 @@ def control(model, counts, episodes, gamma, epsilon, max_steps, exploring, off_p
         length, done = 0, False
         while not done and length < max_steps:
             action, chance = policy[state], 1.0 if exploring and length == 0 else epsilon
-            if chance > 0 and (draw := np.random.random()) < chance:  # noqa: NPY002
+            draw = np.random.random() if chance > 0 else 1.0
+            if draw < chance:
                 action = int(draw / chance * counts[state])
             if off_policy:
                 greedy = action == policy[state]
@@ -54,7 +47,11 @@ def control(model, counts, episodes, gamma, epsilon, max_steps, exploring, off_p
                 first[length] = last_episode[state, action] != episode
                 last_episode[state, action] = episode
             states[length], actions[length] = state, action
-            state, rewards[length], done = step(outcomes, state * width + action)
+            pair = state * width + action
+            row, draw = offsets[pair], np.random.random()
+            while row < offsets[pair + 1] - 1 and cumulative[row] <= draw:
+                row += 1
+            state, rewards[length], done = next_state[row], reward[row], terminated[row]
             length += 1
         steps += length
         total, weight = 0.0, 1.0
@@ -63,18 +60,13 @@ def control(model, counts, episodes, gamma, epsilon, max_steps, exploring, off_p
             if off_policy or first[t]:
                 weights[state, action] += weight
                 q[state, action] += weight * (total - q[state, action]) / weights[state, action]
-                policy[state] = best_action(q, state, counts[state])
+                best = 0
+                for other in range(1, counts[state]):
+                    if q[state, other] > q[state, best]:
+                        best = other
+                policy[state] = best
             if off_policy:
                 if action != policy[state]:
                     break
                 weight /= chances[t]
     return policy, steps
-
-
-@numba.njit(inline="always")
-def best_action(q, state, count):
-    best = 0
-    for action in range(1, count):
-        if q[state, action] > q[state, best]:
-            best = action
-    return best

@@ -46,9 +46,12 @@ def above_uniform(mdp, gamma, best):
 
 
 def icu_sepsis():
-    import icu_sepsis  # noqa: F401
+    from icu_sepsis import ICUSepsisEnv
 
-    return MDP.from_gymnasium("Sepsis/ICU-Sepsis-v2")
+    data = ICUSepsisEnv().dynamics
+    return MDP.from_arrays(
+        data["tx_mat"], data["r_mat"], layout="sas", start=data["d_0"], terminal=[713, 714, 715]
+    )
 
 
 def random_lake(size, seed):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <tuple>
 
 #include "bindings/common.hpp"
@@ -21,9 +22,11 @@ py::tuple table_pairs(const ActionValues& table) {
   Array<std::int64_t> visits({table.states(), table.actions()});
   const auto values = mutable_view(q);
   const auto counts = mutable_view(visits);
-  for (std::size_t pair = 0; pair < values.size(); ++pair) {
-    values[pair] = table.values()[pair].q;
-    counts[pair] = std::int64_t(table.values()[pair].visits);
+  std::ranges::fill(values, 0);
+  std::ranges::fill(counts, 0);
+  for (std::uint32_t choice = 0; choice < table.choices(); ++choice) {
+    values[table.pair(choice)] = table.values()[choice].q;
+    counts[table.pair(choice)] = std::int64_t(table.values()[choice].visits);
   }
   return py::make_tuple(q, visits);
 }
@@ -35,16 +38,16 @@ py::tuple table_greedy(const ActionValues& table) {
   const auto actions = mutable_view(policy);
   const auto values = mutable_view(v);
   for (std::uint32_t state = 0; state < table.states(); ++state) {
-    const std::uint32_t pair = table.policies()[state].greedy;
-    actions[state] = pair == table.void_pair() ? -1 : std::int64_t(pair - state * table.actions());
+    const std::uint32_t greedy = table.policies()[state].greedy;
+    actions[state] = greedy == table.none() ? -1 : std::int64_t{table.values()[greedy].action};
     values[state] = table.greedy_value(state);
   }
   return py::make_tuple(policy, v);
 }
 
-void require_same_shape(const Model& model, const ActionValues& table) {
-  require(model.states() == table.states() && model.actions() == table.actions(),
-          "the table is for another model");
+std::unique_ptr<Dynamics> make_dynamics(const Model& model, const ActionValues& table, int threads) {
+  const Unlocked unlocked;
+  return std::make_unique<Dynamics>(model, table, threads);
 }
 
 std::unique_ptr<TextbookControl> make_textbook(ActionValues& table, const Numbers& start,
@@ -53,7 +56,7 @@ std::unique_ptr<TextbookControl> make_textbook(ActionValues& table, const Number
                                                bool exploring_starts, bool off_policy,
                                                bool bootstrap) {
   require(start.size() == 0 || std::size_t(start.size()) == table.states(), "a start a state");
-  require(behavior.size() == 0 || behavior.size() == table.void_pair(), "a probability a pair");
+  require(behavior.size() == 0 || std::size_t(behavior.size()) == table.states() * table.actions(), "a probability a pair");
   require(max_steps > 0, "max_steps must be positive");
   const ControlSettings settings{seed, gamma, max_steps, exploring_starts, off_policy, bootstrap};
   return std::make_unique<TextbookControl>(table, settings, view(start), view(behavior));
@@ -61,11 +64,11 @@ std::unique_ptr<TextbookControl> make_textbook(ActionValues& table, const Number
 
 auto as_tuple(const Played& played) { return std::tuple(played.steps, played.cut, played.reward); }
 
-auto learn_from_model(TextbookControl& control, const Model& model, std::uint64_t first,
+auto learn_from_model(TextbookControl& control, const Dynamics& dynamics, std::uint64_t first,
                       std::uint64_t count, std::uint64_t batch, int threads) {
-  require_same_shape(model, control.table());
+  require(dynamics.fits(control.table()) && batch > 0, "not a batch for this table");
   const Unlocked unlocked;
-  return as_tuple(control.learn(model, {first, count, batch}, threads));
+  return as_tuple(control.learn(dynamics, {first, count, batch}, threads));
 }
 
 auto learn_by_stepping(TextbookControl& control, const py::object& reset, const py::object& step,
@@ -86,15 +89,15 @@ auto learn_by_stepping(TextbookControl& control, const py::object& reset, const 
   return as_tuple(control.learn(environment, {first, count, batch}));
 }
 
-std::uint64_t rollouts(const Model& model, ActionValues& table, Array<bool>& sampled,
+std::uint64_t rollouts(const Dynamics& dynamics, ActionValues& table, Array<bool>& sampled,
                        std::uint64_t seed, std::uint64_t first, std::uint64_t count,
                        std::uint32_t lookahead, double gamma, double step_size, int threads) {
-  require_same_shape(model, table);
-  require(sampled.size() == model.void_outcome(), "a flag an outcome");
-  require(count > 0 && !table.choices().empty(), "nothing to roll out");
+  require(dynamics.fits(table), "the dynamics are for another table");
+  require(std::size_t(sampled.size()) == dynamics.outcomes(), "a flag an outcome");
+  require(count > 0 && table.choices() > 0, "nothing to roll out");
   const auto flags = mutable_view(sampled);
   const Unlocked unlocked;
-  return learn_from_rollouts(model, table, {seed, first, count, lookahead, gamma, step_size}, flags,
+  return learn_from_rollouts(dynamics, table, {seed, first, count, lookahead, gamma, step_size}, flags,
                              threads);
 }
 
@@ -104,15 +107,18 @@ void bind(py::module_& module) {
       .def(py::init(&make_table), exact("available"), arg("epsilon"))
       .def("pairs", table_pairs)
       .def("greedy", table_greedy);
+  py::class_<Dynamics>(module, "Dynamics")
+      .def(py::init(&make_dynamics), py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), arg("model"),
+           arg("table"), arg("threads"));
   py::class_<TextbookControl>(module, "TextbookControl")
       .def(py::init(&make_textbook), py::keep_alive<1, 2>(), arg("table"), exact("start"),
            exact("behavior"), arg("seed"), arg("gamma"), arg("max_steps"), arg("exploring_starts"),
            arg("off_policy"), arg("bootstrap"))
-      .def("learn_from_model", learn_from_model, arg("model"), arg("first"), arg("count"),
+      .def("learn_from_model", learn_from_model, arg("dynamics"), arg("first"), arg("count"),
            arg("batch"), arg("threads"))
       .def("learn_by_stepping", learn_by_stepping, arg("reset"), arg("step"), arg("first"),
            arg("count"), arg("batch"));
-  module.def("learn_from_rollouts", rollouts, arg("model"), arg("table"), exact("sampled"),
+  module.def("learn_from_rollouts", rollouts, arg("dynamics"), arg("table"), exact("sampled"),
              arg("seed"), arg("first"), arg("count"), arg("lookahead"), arg("gamma"),
              arg("step_size"), arg("threads"));
 }

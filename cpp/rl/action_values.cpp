@@ -5,8 +5,6 @@
 namespace mcext {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 // Values that differ only by rounding tie, so every backend and CPU level picks the same action.
 bool beats(double challenger, double holder) {
   return challenger - holder > 1e-11 * std::abs(holder);
@@ -17,16 +15,16 @@ bool beats(double challenger, double holder) {
 ActionValues::ActionValues(Matrix<const bool> available, double epsilon)
     : actions_(available.columns),
       exploration_(std::uint32_t(std::ceil(epsilon * kAlways))),
-      values_(available.flat().size() + 1) {
-  policies_.reserve(available.rows);
-  choices_.reserve(available.flat().size());
-  for (std::size_t state = 0; state < available.rows; ++state) {
-    const auto first = std::uint32_t(choices_.size());
-    for (std::size_t action = 0; action < actions_; ++action) {
-      if (available(state, action)) choices_.push_back(state * actions_ + action);
+      values_(std::ranges::count(available.flat(), true) + 1),
+      policies_(available.rows),
+      rivals_(available.rows, kInfinity) {
+  std::uint32_t choice = 0;
+  for (std::uint32_t state = 0; state < available.rows; ++state) {
+    const std::uint32_t first = choice;
+    for (std::uint32_t action = 0; action < actions_; ++action) {
+      if (available(state, action)) values_[choice++] = {.state = state, .action = action};
     }
-    const auto count = std::uint32_t(choices_.size() - first);
-    policies_.push_back({first, count, void_pair(), kAlways, kInfinity});
+    policies_[state] = {first, choice - first, none(), kAlways};
   }
 }
 
@@ -34,8 +32,8 @@ double ActionValues::soft_value(std::uint32_t state) const {
   const StatePolicy& policy = policies_[state];
   const double greedy = greedy_value(state);
   double shortfall = 0;
-  for (const std::uint32_t pair : choices().subspan(policy.first, policy.count)) {
-    if (values_[pair].weight > 0) shortfall += greedy - values_[pair].q;
+  for (const ChoiceValue& value : std::span(values_).subspan(policy.first, policy.count)) {
+    if (value.weight > 0) shortfall += greedy - value.q;
   }
   return greedy - shortfall / policy.count * policy.exploration / kAlways;
 }
@@ -43,21 +41,23 @@ double ActionValues::soft_value(std::uint32_t state) const {
 // The holder keeps its place in a tie; otherwise the lowest action has it.
 void ActionValues::choose_greedy(std::uint32_t state) {
   StatePolicy& policy = policies_[state];
-  const auto pairs = choices().subspan(policy.first, policy.count);
+  const std::uint32_t end = policy.first + policy.count;
   std::uint32_t best = policy.greedy;
-  for (const std::uint32_t pair : pairs) {
-    if (values_[pair].weight == 0) continue;
-    if (best == void_pair() || beats(values_[pair].q, values_[best].q)) best = pair;
+  for (std::uint32_t choice = policy.first; choice < end; ++choice) {
+    if (values_[choice].weight == 0) continue;
+    if (best == none() || beats(values_[choice].q, values_[best].q)) best = choice;
   }
   double rival = -kInfinity;
-  for (const std::uint32_t pair : pairs) {
-    if (values_[pair].weight == 0 || pair == best) continue;
-    rival = std::max(rival, values_[pair].q);
-    if (beats(values_[best].q, values_[pair].q)) policy.exploration = exploration_;
+  double lowest = kInfinity;
+  for (std::uint32_t choice = policy.first; choice < end; ++choice) {
+    if (values_[choice].weight == 0) continue;
+    rival = std::max(rival, choice == best ? -kInfinity : values_[choice].q);
+    lowest = std::min(lowest, values_[choice].q);
   }
   policy.greedy = best;
+  if (beats(values_[best].q, lowest)) policy.exploration = exploration_;
   const bool undecided = policy.exploration != exploration_ && policy.count > 1;
-  policy.rival = undecided ? kInfinity : rival;
+  rivals_[state] = undecided || best == none() ? kInfinity : rival;
 }
 
 }  // namespace mcext

@@ -4,12 +4,11 @@
 #include <cstdint>
 #include <span>
 
-#include "rl/action_values.hpp"
-#include "rl/model.hpp"
+#include "rl/dynamics.hpp"
 
 namespace mcext {
 
-// With n available pairs, rollout e starts from pair e % n, and belongs to sweep e / n.
+// With n choices, rollout e starts with choice e % n, and belongs to sweep e / n.
 struct RolloutBatch {
   std::uint64_t seed;
   std::uint64_t first;  // A multiple of n.
@@ -19,9 +18,9 @@ struct RolloutBatch {
   double step_size;
 };
 
-// Moves each pair's value towards the mean of its rollouts, and improves the policy. Flags the
+// Moves each choice's value towards the mean of its rollouts, and improves the policy. Flags the
 // outcomes of the first steps in `sampled`, and returns the number of steps.
-std::uint64_t learn_from_rollouts(const Model& model, ActionValues& table,
+std::uint64_t learn_from_rollouts(const Dynamics& dynamics, ActionValues& table,
                                   const RolloutBatch& batch, std::span<bool> sampled, int threads);
 
 }  // namespace mcext

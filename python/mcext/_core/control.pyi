@@ -10,6 +10,9 @@ class ActionValues:
     def pairs(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
     def greedy(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
 
+class Dynamics:
+    def __init__(self, model: Model, table: ActionValues, threads: int) -> None: ...
+
 class TextbookControl:
     def __init__(
         self,
@@ -24,7 +27,7 @@ class TextbookControl:
         bootstrap: bool,
     ) -> None: ...
     def learn_from_model(
-        self, model: Model, first: int, count: int, batch: int, threads: int
+        self, dynamics: Dynamics, first: int, count: int, batch: int, threads: int
     ) -> tuple[int, int, float]: ...
     def learn_by_stepping(
         self,
@@ -36,7 +39,7 @@ class TextbookControl:
     ) -> tuple[int, int, float]: ...
 
 def learn_from_rollouts(
-    model: Model,
+    dynamics: Dynamics,
     table: ActionValues,
     sampled: NDArray[np.bool_],
     seed: int,

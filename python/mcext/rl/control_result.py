@@ -38,7 +38,7 @@ class Control:
     """A learned policy and its estimated values. For an error bar, pass the policy to `predict`.
 
     Attributes:
-        policy: `(S,)` actions: -1 in a terminal state, and the first available where none was tried.
+        policy: `(S,)` actions: -1 in a terminal state, the first available if none was tried.
         q: `(S, A)` action values: NaN without data, -inf if unavailable, 0 in a terminal state.
         v: `(S,)` values of the policy's actions.
         visits: `(S, A)` counts of the returns behind `q`.

@@ -61,6 +61,9 @@ class Learner:
     def __init__(self, world: Spaces, options: Options, engine: Backend, epsilon: float) -> None:
         self.world, self.options, self.engine = world, options, engine
         self.table = engine.control.ActionValues(world.available, epsilon)
+        if isinstance(world, MDP):
+            model = world.kernel_model(engine)
+            self._dynamics = engine.control.Dynamics(model, self.table, engine.threads)
 
     def stretches(self) -> Iterator[int]:
         """The number of episodes in each."""
@@ -107,9 +110,8 @@ class TextbookLearner(Learner):
     def learn(self, first: int, count: int) -> Played:
         source, batch = self._source, self.options.batch
         if isinstance(source, MDP):
-            batch = batch or _growing_batch(first)
-            model = source.kernel_model(self.engine)
-            return self._kernel.learn_from_model(model, first, count, batch, self.engine.threads)
+            batch, threads = batch or _growing_batch(first), self.engine.threads
+            return self._kernel.learn_from_model(self._dynamics, first, count, batch, threads)
 
         def reset() -> int:
             state = source.reset(self._reset_seed)
@@ -149,12 +151,12 @@ class RolloutLearner(Learner):
         return (end - first for first, end in pairwise(marks))
 
     def learn(self, first: int, count: int) -> Played:
-        model, end, steps = self._mdp.kernel_model(self.engine), first + count, 0
+        end, steps = first + count, 0
         last_step_size = min(1 / (FINAL_WINDOW * self._batches), 1)
         while first < end:
             following = self._first_episode(self._done + 1)
             steps += self.engine.control.learn_from_rollouts(
-                model,
+                self._dynamics,
                 self.table,
                 self._sampled,
                 self.options.seed,

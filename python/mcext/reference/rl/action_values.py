@@ -5,16 +5,17 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from mcext.reference.rl.model import Model
+
 # Chances are whole numbers out of this.
 ALWAYS = 2**31
 
 
-def split_mix(key: int, index: int) -> int:
-    """SplitMix64 (Steele, Lea and Flood 2014): 64-bit value `index` of the stream `key`."""
-    bits = (key + (index + 1) * 0x9E3779B97F4A7C15) % 2**64
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-    return bits ^ bits >> 31
+def wyrand(key: int, index: int) -> int:
+    """Wang Yi's wyrand: 64-bit value `index` of the stream `key`."""
+    counter = (key + (index + 1) * 0xA0761D6478BD642F) % 2**64
+    high, low = divmod(counter * (counter ^ 0xE7037ED1A0B428DB), 2**64)
+    return high ^ low
 
 
 def beats(challenger: float, holder: float) -> bool:
@@ -56,7 +57,7 @@ class ActionValues:
         self.visits[pair] += visits
 
     def improve(self, state: int) -> None:
-        """pi(s) = argmax Q(s, a). The holder keeps its place in a tie, or else the lowest has it."""
+        """pi(s) = argmax Q(s, a). In a tie the holder stays, or else the lowest wins."""
         tried = [pair for pair in self.choices[state] if pair in self.q]
         best = self.best.get(state, tried[0])
         for pair in tried:
@@ -86,3 +87,10 @@ class ActionValues:
         states = range(self.states)
         actions = [self.best[s] % self.actions if s in self.best else -1 for s in states]
         return np.array(actions), np.array([self.greedy_value(state) for state in states])
+
+
+class Dynamics:
+    """What the native kernels repack for speed is here the model itself."""
+
+    def __init__(self, model: Model, table: ActionValues, threads: int) -> None:
+        self.model = model

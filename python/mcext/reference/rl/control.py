@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.reference.rl.action_values import ActionValues, split_mix
-from mcext.reference.rl.model import Model
+from mcext.reference.rl.action_values import ActionValues, Dynamics, wyrand
 from mcext.reference.rl.textbook_control import TextbookControl
 
-__all__ = ["ActionValues", "TextbookControl", "learn_from_rollouts"]
+__all__ = ["ActionValues", "Dynamics", "TextbookControl", "learn_from_rollouts"]
 
 # The fractional parts of the golden ratio and of square roots, as odd 32-bit numbers.
 IRRATIONALS = (1 + 5**0.5) / 2, *(prime**0.5 for prime in (2, 3, 7, 11, 13, 17, 19))
@@ -16,12 +15,12 @@ STRIDES = [int(number % 1 * 2**32) | 1 for number in IRRATIONALS]
 
 def rollout_word(key: int, time: int, sweep: int) -> int:
     """A uniform word that advances by an irrational stride from sweep to sweep (Richtmyer)."""
-    high, shift = divmod(split_mix(key, time), 2**32)
+    high, shift = divmod(wyrand(key, time), 2**32)
     return (shift + sweep * (STRIDES[time] if time < len(STRIDES) else high | 1)) % 2**32
 
 
 def learn_from_rollouts(
-    model: Model,
+    dynamics: Dynamics,
     table: ActionValues,
     sampled: NDArray[np.bool_],
     seed: int,
@@ -37,9 +36,10 @@ def learn_from_rollouts(
     With n available pairs, rollout e starts from pair e % n. Flags the outcomes of the first steps
     in `sampled`, and returns the number of steps.
     """
+    model = dynamics.model
 
     def roll_out(pair: int, sweep: int) -> tuple[float, int]:
-        key = split_mix(seed, pair // model.actions)  # A state's actions meet the same luck.
+        key = wyrand(seed, pair // model.actions)  # A state's actions meet the same luck.
         total, discount = 0.0, 1.0
         for time in range(lookahead):
             outcome = model.draw(pair, rollout_word(key, time, sweep))

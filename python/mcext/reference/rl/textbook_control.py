@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.reference.rl.action_values import ALWAYS, ActionValues, split_mix
+from mcext.reference.rl.action_values import ALWAYS, ActionValues, Dynamics, wyrand
 from mcext.reference.rl.alias import AliasRow
-from mcext.reference.rl.model import Model
 
 MAX_WEIGHT = 1e100
 
@@ -31,8 +30,8 @@ class Episode(NamedTuple):
 
 
 class TextbookControl:
-    """Episode e has the key `split_mix(seed, e)`, whose high word picks its start. Step t takes its
-    action from the high word of `split_mix(key, t)`, and its outcome from the low word."""
+    """Episode e has the key `wyrand(seed, e)`, whose high word picks its start. Step t takes its
+    action from the high word of `wyrand(key, t)`, and its outcome from the low word."""
 
     def __init__(
         self,
@@ -58,10 +57,10 @@ class TextbookControl:
         }
 
     def learn_from_model(
-        self, model: Model, first: int, count: int, batch: int, threads: int
+        self, dynamics: Dynamics, first: int, count: int, batch: int, threads: int
     ) -> tuple[int, int, float]:
         starts = _alias_row(np.flatnonzero(self.start).tolist(), self.start)
-        pairs = self.table.all_choices
+        model, pairs = dynamics.model, self.table.all_choices
 
         def step(pair: int, word: int) -> Transition:
             outcome = model.draw(pair, word)
@@ -99,7 +98,7 @@ class TextbookControl:
     ) -> tuple[int, int, float]:
         steps, cut, reward = 0, 0, 0.0
         for first in range(0, len(numbers), batch):
-            episodes = [play(split_mix(self.seed, e)) for e in numbers[first : first + batch]]
+            episodes = [play(wyrand(self.seed, e)) for e in numbers[first : first + batch]]
             update(episodes)
             for episode in episodes:
                 steps += len(episode.steps)
@@ -116,7 +115,7 @@ class TextbookControl:
     ) -> Episode:
         steps: list[Step] = []
         while True:
-            action_word, outcome_word = divmod(split_mix(key, len(steps)), 2**32)
+            action_word, outcome_word = divmod(wyrand(key, len(steps)), 2**32)
             pair, propensity = self._choose(state, action_word)
             if first_pair is not None and not steps:
                 pair = first_pair
