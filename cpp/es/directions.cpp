@@ -13,6 +13,7 @@ namespace mcext {
 namespace {
 
 constexpr double kMultiplyAddNanoseconds = 0.06;
+constexpr std::size_t kRowsInCache = 4;
 
 }  // namespace
 
@@ -65,26 +66,36 @@ void Directions::solve_inverse(std::span<double> dots) const {
   }
 }
 
-void Directions::add_directions(Matrix<const double> coefficients, Matrix<double> rows) const {
+// Visits rows + coefficients * M. One thread visits all the rows of a tile, in order.
+void Directions::add_directions(Matrix<const double> rows, Matrix<const double> coefficients,
+                                const Visit& visit) const {
   for_each_tile(genes_, team_for(rows.rows), [&](std::size_t first, std::size_t width) {
-    add_combinations(coefficients, {directions(coefficients.columns), first, width},
-                     {rows, first, width});
+    const Panel panel(directions(coefficients.columns), first, width);
+    alignas(kCacheLine) std::array<double, kRowsInCache * kTileGenes> space;
+    for (std::size_t top = 0; top < rows.rows; top += kRowsInCache) {
+      const Matrix<double> sums{space.data(), std::min(kRowsInCache, rows.rows - top), width};
+      add_combinations({{rows.row(top).data(), sums.rows, genes_}, first, width},
+                       {coefficients.row(top).data(), sums.rows, coefficients.columns}, panel,
+                       sums);
+      for (std::size_t i = 0; i < sums.rows; ++i) visit(top + i, first, sums.row(i));
+    }
   });
 }
 
-void Directions::stretch(Matrix<double> rows, std::size_t used) {
+void Directions::stretch(Matrix<const double> rows, std::size_t used, const Visit& visit) {
   const Matrix<double> dots = project(rows, used);
   for (std::size_t row = 0; row < rows.rows; ++row) solve(dots.row(row));
-  add_directions(dots, rows);
+  add_directions(rows, dots, visit);
 }
 
-void Directions::unstretch(Matrix<double> rows, std::size_t used) {
+void Directions::unstretch(Matrix<const double> rows, std::size_t used, const Visit& visit) {
   const Matrix<double> dots = project(rows, used);
   for (std::size_t row = 0; row < rows.rows; ++row) solve_inverse(dots.row(row));
-  add_directions(dots, rows);
+  add_directions(rows, dots, visit);
 }
 
-// Q = 2 K' + K (M M') K', so that a gene whose column of M is m has the variance 1 + m' Q m.
+// A gene whose column of M is m has the variance 1 + m' Q m, for Q = 2 K' + K (M M') K'. This is
+// Q - I, since `add_directions` supplies the I.
 std::vector<double> Directions::variance_form(std::size_t used) const {
   std::vector<double> values(used * used);
   const Matrix<double> form{values.data(), used, used};
@@ -95,27 +106,23 @@ std::vector<double> Directions::variance_form(std::size_t used) const {
     column[j] += 2;
     for (std::size_t k = 0; k < used; ++k) form(k, j) = column[k];
   }
-  for (std::size_t k = 0; k < used; ++k) solve(form.row(k));
+  for (std::size_t k = 0; k < used; ++k) {
+    solve(form.row(k));
+    form(k, k) -= 1;
+  }
   return values;
 }
 
 void Directions::write_variances(std::span<double> variances, std::size_t used) const {
-  constexpr std::size_t kRows = 4;
   const std::vector<double> form = variance_form(used);
   std::ranges::fill(variances, 1.0);
-  for_each_tile(genes_, team_for(used), [&](std::size_t first, std::size_t width) {
-    const SourcePanel panel(directions(used), first, width);
-    alignas(kCacheLine) std::array<double, kRows * kTileGenes> space;
-    for (std::size_t top = 0; top < used; top += kRows) {
-      const Matrix<double> mixed{space.data(), std::min(kRows, used - top), width};
-      std::ranges::fill(mixed.flat(), 0.0);
-      add_combinations({&form[top * used], mixed.rows, used}, panel, {mixed, 0, width});
-      for (std::size_t j = 0; j < mixed.rows; ++j) {
-        const double* direction = panel.row(top + j);
-        for (std::size_t i = 0; i < width; ++i) variances[first + i] += mixed(j, i) * direction[i];
-      }
-    }
-  });
+  add_directions(directions(used), {form.data(), used, used},
+                 [&](std::size_t row, std::size_t first, std::span<const double> mixed) {
+                   const double* direction = &directions(used)(row, first);
+                   for (std::size_t i = 0; i < mixed.size(); ++i) {
+                     variances[first + i] += mixed[i] * direction[i];
+                   }
+                 });
 }
 
 void Directions::learn(std::span<const double> step) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -14,12 +15,15 @@ namespace mcext {
 
 class Directions {
  public:
+  // Takes (row, first gene, genes) for each tile of each resulting row, on any thread.
+  using Visit = std::function<void(std::size_t, std::size_t, std::span<double>)>;
+
   Directions(std::size_t count, std::size_t genes, std::size_t popsize, int threads);
 
   // The first `used` directions take part, and the shrinkage is left to the caller.
   double shrinkage(std::size_t used) const;
-  void stretch(Matrix<double> rows, std::size_t used);
-  void unstretch(Matrix<double> rows, std::size_t used);
+  void stretch(Matrix<const double> rows, std::size_t used, const Visit& visit);
+  void unstretch(Matrix<const double> rows, std::size_t used, const Visit& visit);
   // The variance of each gene of a stretched standard normal vector.
   void write_variances(std::span<double> variances, std::size_t used) const;
 
@@ -42,7 +46,8 @@ class Directions {
   Matrix<double> project(Matrix<const double> rows, std::size_t used);
   void solve(std::span<double> dots) const;
   void solve_inverse(std::span<double> dots) const;
-  void add_directions(Matrix<const double> coefficients, Matrix<double> rows) const;
+  void add_directions(Matrix<const double> rows, Matrix<const double> coefficients,
+                      const Visit& visit) const;
   std::vector<double> variance_form(std::size_t used) const;
 
   std::size_t genes_;

@@ -47,37 +47,36 @@ Matrix<double> LmMa::scratch_rows(std::size_t count) {
 void LmMa::sample(const Batch& batch) {
   const Noise noise{{seed(), generation()}, genes()};
   for (std::size_t done = 0; done < batch.count; done += kRowsAtOnce) {
-    const Matrix<double> rows = scratch_rows(std::min(kRowsAtOnce, batch.count - done));
-    const std::size_t top = batch.first_draw + done;
-    noise.for_each_run(top, top + rows.rows, threads(),
-                       [&](std::size_t draw, std::size_t first, std::span<const double> z) {
-                         std::ranges::copy(z, &rows(draw - top, first));
-                       });
-    directions_.stretch(rows, used_after(updates()));
-    const int team = team_size(threads(), rows.flat().size());
-    for_each_tile(genes(), team, [&](std::size_t first, std::size_t count) {
-      Tile child;
-      for (std::size_t row = 0; row < rows.rows; ++row) {
-        for (std::size_t i = 0; i < count; ++i) {
-          child[i] = mean()[first + i] + scales_[first + i] * rows(row, first + i);
-        }
-        batch.put(done + row, first, {child.data(), count});
-      }
+    const Matrix<double> z = scratch_rows(std::min(kRowsAtOnce, batch.count - done));
+    kept_begin_ = batch.first_draw + done;
+    kept_end_ = kept_begin_ + z.rows;
+    const int team = team_size(threads(), kNormalNanoseconds * z.flat().size());
+    for_each_tile(z.flat().size(), team, [&](std::size_t first, std::size_t count) {
+      noise.fill(kept_begin_, first, z.flat().subspan(first, count));
     });
+    const auto put = [&](std::size_t row, std::size_t first, std::span<double> child) {
+      for (std::size_t i = 0; i < child.size(); ++i) {
+        child[i] = mean()[first + i] + scales_[first + i] * child[i];
+      }
+      batch.put(done + row, first, child);
+    };
+    directions_.stretch(z, used_after(updates()), put);
   }
 }
 
 void LmMa::recombine_drawn(const Told& told) {
   const Noise noise{{seed(), generation()}, genes()};
-  const int team = team_size(threads(), kNormalNanoseconds * recombination_.parents * genes());
+  const int team = team_size(threads(), recombination_.parents * genes());
   for_each_tile(genes(), team, [&](std::size_t first, std::size_t count) {
-    Tile z;
+    Tile redrawn;
     std::fill_n(&step_[first], count, 0.0);
     for (std::size_t place = 0; place < recombination_.parents; ++place) {
-      const std::int64_t draw = told.draws[told.order[place]];
-      if (draw < 0) continue;
-      noise.fill(draw, first, {z.data(), count});
-      add_multiple(recombination_.weights[place], {z.data(), count}, &step_[first]);
+      if (told.draws[told.order[place]] < 0) continue;
+      const std::size_t draw = told.draws[told.order[place]];
+      const bool kept = kept_begin_ <= draw && draw < kept_end_;
+      double* z = kept ? &scratch_[(draw - kept_begin_) * genes() + first] : redrawn.data();
+      if (!kept) noise.fill(draw, first, {z, count});
+      add_multiple(recombination_.weights[place], {z, count}, &step_[first]);
     }
   });
 }
@@ -88,7 +87,10 @@ void LmMa::recombine_foreign(const Told& told, std::span<const std::size_t> plac
   parallel_for(rows.rows, team_size(threads(), rows.flat().size()), [&](std::size_t row, int) {
     gaussian.standardize(told.points.row(told.order[places[row]]), 0, rows.row(row));
   });
-  directions_.unstretch(rows, used_after(updates() - 1));
+  directions_.unstretch(rows, used_after(updates() - 1),
+                        [&](std::size_t row, std::size_t first, std::span<const double> z) {
+                          std::ranges::copy(z, &rows(row, first));
+                        });
   for (std::size_t row = 0; row < rows.rows; ++row) {
     const double factor = shortening(std::sqrt(squared_length(rows.row(row))), genes());
     add_multiple(recombination_.weights[places[row]] * factor, rows.row(row), step_.data());
@@ -122,14 +124,12 @@ void LmMa::update(const Told& told) {
     recombine_foreign(told, std::span(foreign).subspan(done, count));
   }
 
-  const Matrix<double> move = scratch_rows(1);
-  std::ranges::copy(step_, move.data);
-  directions_.stretch(move, used_after(updates() - 1));
+  const auto move_mean = [&](std::size_t /*row*/, std::size_t first, std::span<const double> move) {
+    for (std::size_t i = 0; i < move.size(); ++i) mean()[first + i] += scales_[first + i] * move[i];
+  };
+  directions_.stretch({step_.data(), 1, genes()}, used_after(updates() - 1), move_mean);
   const double to_unit_variance = std::sqrt(recombination_.mu_eff);
-  for (std::size_t gene = 0; gene < genes(); ++gene) {
-    mean()[gene] += scales_[gene] * move(0, gene);
-    step_[gene] *= to_unit_variance;
-  }
+  for (double& component : step_) component *= to_unit_variance;
   directions_.learn(step_);
   adapt_sigma();
   refresh_scales();

@@ -47,6 +47,9 @@ class LmMa final : public Strategy {
   Buffer<double> scales_;  // gene = mean + scale * (stretched z), so they include the shrinkage.
   Buffer<double> step_;    // The weighted mean of the parents' z.
   Buffer<double> scratch_;
+  // The draws whose z the last `sample` left in `scratch_`. Any others are drawn again.
+  std::size_t kept_begin_ = 0;
+  std::size_t kept_end_ = 0;
 };
 
 }  // namespace mcext

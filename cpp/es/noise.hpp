@@ -13,7 +13,7 @@
 
 namespace mcext {
 
-inline constexpr std::size_t kTileGenes = 1024;
+inline constexpr std::size_t kTileGenes = 512;
 inline constexpr double kNormalNanoseconds = 2.5;
 
 struct alignas(kCacheLine) Tile : std::array<double, kTileGenes> {};

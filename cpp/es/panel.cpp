@@ -14,6 +14,7 @@ using simd::kLanes64;
 // A block of sums stays in registers. At a ragged edge it repeats the last row.
 constexpr std::size_t kHeight = 4;
 constexpr std::size_t kWidth = 3;
+constexpr std::size_t kStep = kWidth * kLanes64;
 using Block = std::array<std::array<F64, kWidth>, kHeight>;
 
 template <std::size_t kCount, class RowOf>
@@ -36,8 +37,8 @@ template <class Left, class Right>
   }
 }
 
-void write_dot_block(const SourcePanel& left, std::size_t top, const SourcePanel& right,
-                     std::size_t side, Matrix<double> dots) {
+void write_dot_block(const Panel& left, std::size_t top, const Panel& right, std::size_t side,
+                     Matrix<double> dots) {
   const auto a = rows_from<kHeight>(top, left.rows, [&](std::size_t i) { return left.row(i); });
   const auto b = rows_from<kWidth>(side, right.rows, [&](std::size_t j) { return right.row(j); });
   const std::size_t whole = left.columns / kLanes64 * kLanes64;
@@ -57,30 +58,34 @@ void write_dot_block(const SourcePanel& left, std::size_t top, const SourcePanel
   }
 }
 
-void add_combination_block(Matrix<const double> coefficients, const SourcePanel& source,
-                           const TargetPanel& target, std::size_t top, std::size_t first) {
+void add_combination_rows(const Panel& start, Matrix<const double> coefficients,
+                          const Panel& source, Matrix<double> target, std::size_t top,
+                          std::size_t columns) {
   const auto by = rows_from<kHeight>(top, target.rows,
                                      [&](std::size_t i) { return coefficients.row(i).data(); });
-  Block sums{};
-  for (std::size_t k = 0; k < source.rows; ++k) {
-    add_outer(
-        sums, [&](std::size_t i) { return simd::broadcast<F64>(by[i][k]); },
-        [&](std::size_t j) { return simd::load<F64>(source.row(k) + first + j * kLanes64); });
-  }
+  for (std::size_t first = 0; first < columns; first += kStep) {
+    Block sums{};
+    for (std::size_t k = 0; k < source.rows; ++k) {
+      add_outer(
+          sums, [&](std::size_t i) { return simd::broadcast<F64>(by[i][k]); },
+          [&](std::size_t j) { return simd::load<F64>(source.row(k) + first + j * kLanes64); });
+    }
 #pragma GCC unroll 4
-  for (std::size_t i = 0; i < kHeight; ++i) {
-    if (top + i == target.rows) break;
+    for (std::size_t i = 0; i < kHeight; ++i) {
+      if (top + i == target.rows) break;
 #pragma GCC unroll 4
-    for (std::size_t j = 0; j < kWidth; ++j) {
-      double* place = target.row(top + i) + first + j * kLanes64;
-      simd::store(place, simd::load<F64>(place) + sums[i][j]);
+      for (std::size_t j = 0; j < kWidth; ++j) {
+        const std::size_t column = first + j * kLanes64;
+        simd::store(&target(top + i, column),
+                    simd::load<F64>(start.row(top + i) + column) + sums[i][j]);
+      }
     }
   }
 }
 
 }  // namespace
 
-void write_dots(const SourcePanel& left, const SourcePanel& right, Matrix<double> dots) {
+void write_dots(const Panel& left, const Panel& right, Matrix<double> dots) {
   for (std::size_t top = 0; top < left.rows; top += kHeight) {
     for (std::size_t side = 0; side < right.rows; side += kWidth) {
       write_dot_block(left, top, right, side, dots);
@@ -88,20 +93,17 @@ void write_dots(const SourcePanel& left, const SourcePanel& right, Matrix<double
   }
 }
 
-void add_combinations(Matrix<const double> coefficients, const SourcePanel& source,
-                      const TargetPanel& target) {
-  constexpr std::size_t kStep = kWidth * kLanes64;
-  const std::size_t whole = target.columns / kStep * kStep;
-  for (std::size_t first = 0; first < whole; first += kStep) {
-    for (std::size_t top = 0; top < target.rows; top += kHeight) {
-      add_combination_block(coefficients, source, target, top, first);
-    }
+void add_combinations(const Panel& start, Matrix<const double> coefficients, const Panel& source,
+                      Matrix<double> sums) {
+  const std::size_t whole = sums.columns / kStep * kStep;
+  for (std::size_t top = 0; top < sums.rows; top += kHeight) {
+    add_combination_rows(start, coefficients, source, sums, top, whole);
   }
-  for (std::size_t i = 0; i < target.rows; ++i) {
-    for (std::size_t j = whole; j < target.columns; ++j) {
-      double sum = 0;
+  for (std::size_t i = 0; i < sums.rows; ++i) {
+    for (std::size_t j = whole; j < sums.columns; ++j) {
+      double sum = start.row(i)[j];
       for (std::size_t k = 0; k < source.rows; ++k) sum += coefficients(i, k) * source.row(k)[j];
-      target.row(i)[j] += sum;
+      sums(i, j) = sum;
     }
   }
 }

@@ -9,27 +9,23 @@
 namespace mcext {
 
 // Some adjacent columns of a matrix.
-template <class T>
 struct Panel {
-  Panel(Matrix<T> matrix, std::size_t first, std::size_t count)
+  Panel(Matrix<const double> matrix, std::size_t first, std::size_t count)
       : data(matrix.data + first), rows(matrix.rows), columns(count), stride(matrix.columns) {}
 
-  T* row(std::size_t index) const { return data + index * stride; }
+  const double* row(std::size_t index) const { return data + index * stride; }
 
-  T* data;
+  const double* data;
   std::size_t rows;
   std::size_t columns;
   std::size_t stride;
 };
 
-using SourcePanel = Panel<const double>;
-using TargetPanel = Panel<double>;
-
 // dots = left * transpose(right)
-void write_dots(const SourcePanel& left, const SourcePanel& right, Matrix<double> dots);
+void write_dots(const Panel& left, const Panel& right, Matrix<double> dots);
 
-// target += coefficients * source
-void add_combinations(Matrix<const double> coefficients, const SourcePanel& source,
-                      const TargetPanel& target);
+// sums = start + coefficients * source
+void add_combinations(const Panel& start, Matrix<const double> coefficients, const Panel& source,
+                      Matrix<double> sums);
 
 }  // namespace mcext
