@@ -26,35 +26,44 @@ void AliasBuilder::weigh(std::size_t width) {
   masses_[largest] += left_over;
 }
 
-// Each light column in turn is topped up from the first heavy one, which may then become light.
-// Which it does is a coin toss, so the loops have no branch on it.
+// Puts the light columns at the front, and the others at the back, the first of them last.
+void AliasBuilder::sort_out(std::size_t width) {
+  order_.resize(width);
+  std::uint32_t* order = order_.data();
+  const std::int64_t* masses = masses_.data();
+  std::size_t lights = 0;
+  for (std::size_t column = 0; column < width; ++column) {
+    order[lights] = order[width - 1 - (column - lights)] = column;
+    lights += masses[column] < kColumn;
+  }
+}
+
+// The donor tops up light columns until it is spent. Then the next heavy column tops it up, and
+// takes over. Which happens is a coin toss, so it is chosen by a mask and not by a branch.
 void AliasBuilder::build(std::span<AliasCell> row) {
   const std::size_t width = row.size();
-  entries_.resize(width, {0.0, entries_.front().item});
+  while (size_ < width) add(entries_.front().item, 0);
+  size_ = 0;
   weigh(width);
-  light_.resize(width + 1);
-  heavy_.resize(width + 1);
-  std::size_t lights = 0;
-  std::size_t heavies = 0;
-  for (std::uint32_t column = 0; column < width; ++column) {
-    const std::uint32_t item = entries_[column].item;
-    row[column] = {0, {item, item}};
-    light_[lights] = heavy_[heavies] = column;
-    lights += masses_[column] < kColumn;
-    heavies = column + 1 - lights;
+  sort_out(width);
+  const auto mass = [&](std::int64_t place) { return masses_[order_[place]]; };
+  const auto item = [&](std::int64_t place) { return entries_[order_[place]].item; };
+  std::int64_t light = 0;
+  auto donor = std::int64_t(width - 1);
+  std::int64_t left = mass(donor);
+  for (AliasCell& cell : row.first(width - 1)) {
+    const std::int64_t spent = (left - kColumn - 1) >> 63;
+    const auto choose = [spent](std::int64_t if_spent, std::int64_t otherwise) {
+      return otherwise ^ ((if_spent ^ otherwise) & spent);
+    };
+    const std::int64_t joining = mass(choose(donor - 1, light));
+    const std::int64_t share = std::min(choose(left, joining), kColumn - 1);
+    cell = {std::uint32_t(share), item(choose(donor, light)), item(donor + spent)};
+    left += joining - kColumn;
+    donor += spent;
+    light += 1 + spent;
   }
-  for (std::size_t light = 0, heavy = 0; light < lights; ++light) {
-    const std::uint32_t column = light_[light];
-    const std::uint32_t donor = heavy_[heavy];
-    row[column].threshold = std::uint32_t(masses_[column]);
-    row[column].items[0] = entries_[donor].item;
-    masses_[donor] -= kColumn - masses_[column];
-    const bool spent = masses_[donor] < kColumn;
-    light_[lights] = donor;
-    lights += spent;
-    heavy += spent;
-  }
-  entries_.clear();
+  row.back() = {0, item(donor), item(donor)};
 }
 
 }  // namespace mcext

@@ -20,30 +20,14 @@ class KeySet {
 
   Mark* marks() { return marks_.data(); }
 
-  // Calls visit(key) once for each marked key, and empties the set. The marks were made by
-  // key_at(0) to key_at(steps - 1).
-  template <class KeyAt, class Visit>
-  void drain(std::size_t steps, const KeyAt& key_at, const Visit& visit) {
-    if (marks_.size() <= kKeysScannedAStep * steps + 2 * kBlock) return drain_by_scanning(visit);
-    if (distinct_.size() < steps) distinct_.resize(steps);
-    std::uint32_t* distinct = distinct_.data();
-    Mark* marks = marks_.data();
-    std::size_t count = 0;
-    for (std::size_t step = 0; step < steps; ++step) {
-      const std::uint32_t key = key_at(step);
-      distinct[count] = key;
-      count += marks[key] == Mark::kPresent;
-      marks[key] = Mark::kAbsent;
-    }
-    for (std::size_t index = 0; index < count; ++index) visit(distinct[index]);
+  // Whether reading all the marks is cheap beside an episode of this many steps.
+  bool suits(std::size_t steps) const {
+    return marks_.size() <= kKeysScannedAStep * steps + kKeysScannedAnyway;
   }
 
- private:
-  static constexpr std::size_t kBlock = 64;
-  static constexpr std::size_t kKeysScannedAStep = 32;
-
+  // Calls visit(key) for each marked key, and empties the set.
   template <class Visit>
-  void drain_by_scanning(const Visit& visit) {
+  void drain(const Visit& visit) {
     Mark* marks = marks_.data();
     for (std::size_t first = 0, end = marks_.size(); first < end; first += kBlock) {
       for (std::uint64_t bits = take_block(marks + first); bits != 0; bits &= bits - 1) {
@@ -51,6 +35,11 @@ class KeySet {
       }
     }
   }
+
+ private:
+  static constexpr std::size_t kBlock = 64;
+  static constexpr std::size_t kKeysScannedAStep = 64;
+  static constexpr std::size_t kKeysScannedAnyway = 256;
 
   // One bit a mark.
   static std::uint64_t take_block(Mark* block) {
@@ -75,7 +64,6 @@ class KeySet {
   }
 
   Buffer<Mark> marks_;
-  Buffer<std::uint32_t> distinct_;
 };
 
 }  // namespace mcext::prediction

@@ -18,21 +18,22 @@ Sample at_exponent(const Sample& sample, double exponent) {
 }  // namespace
 
 // Brings both to the exponent of the larger weight.
-Sample Sample::align(Sample other) {
-  if (other.y != 0 && (y == 0 || other.exponent > exponent)) {
-    *this = at_exponent(*this, other.exponent);
-  }
-  return at_exponent(other, exponent);
+void Sample::add_rescaled(double other_x, double other_y, double other_exponent,
+                          double other_visits) {
+  const bool is_larger = other_y != 0 && (y == 0 || other_exponent > exponent);
+  if (is_larger) *this = at_exponent(*this, other_exponent);
+  add_aligned(at_exponent({other_x, other_y, other_exponent, other_visits}, exponent));
 }
 
-Sample Moments::align(Sample sample) {
-  if (sample.y != 0 && y == 0) {
-    exponent = sample.exponent;
-    center = std::isfinite(sample.x) ? sample.x / sample.y : 0;
-  } else if (sample.y != 0) {
-    raise_exponent(std::max(exponent, sample.exponent));
+void Moments::add_rescaled(double other_x, double other_y, double other_exponent,
+                           double other_visits) {
+  if (other_y != 0 && y == 0) {
+    exponent = other_exponent;
+    center = std::isfinite(other_x) ? other_x / other_y : 0;
+  } else if (other_y != 0) {
+    raise_exponent(std::max(exponent, other_exponent));
   }
-  return at_exponent(sample, exponent);
+  add_aligned(at_exponent({other_x, other_y, other_exponent, other_visits}, exponent));
 }
 
 void Moments::raise_exponent(double higher) {

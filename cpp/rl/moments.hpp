@@ -13,10 +13,15 @@ struct Sample {
   double exponent = 0;
   double visits = 0;
 
-  void add(Sample other) {
+  [[gnu::always_inline]] void add(const Sample& other) {
     if (other.exponent != exponent) [[unlikely]] {
-      other = align(other);
+      return add_rescaled(other.x, other.y, other.exponent, other.visits);
     }
+    add_aligned(other);
+  }
+
+  // For a sample with the same exponent.
+  void add_aligned(const Sample& other) {
     x += other.x;
     y += other.y;
     visits += other.visits;
@@ -28,7 +33,8 @@ struct Sample {
   }
 
  private:
-  Sample align(Sample other);
+  // The rare paths take scalars, or the common one would have to keep its sample in memory.
+  void add_rescaled(double other_x, double other_y, double other_exponent, double other_visits);
 };
 
 // The value is sum(x) / sum(y). Episodes are independent though their visits are not, so its
@@ -44,10 +50,17 @@ struct Moments {
   double dy = 0;
   double yy = 0;
 
-  void add(Sample sample) {
+  [[gnu::always_inline]] void add(const Sample& sample) {
     if (y == 0 || sample.exponent != exponent) [[unlikely]] {
-      sample = align(sample);
+      return add_rescaled(sample.x, sample.y, sample.exponent, sample.visits);
     }
+    add_aligned(sample);
+  }
+
+  void merge(Moments other);
+
+ private:
+  [[gnu::always_inline]] void add_aligned(const Sample& sample) {
     const double deviation = sample.x - center * sample.y;
     visits += sample.visits;
     y += sample.y;
@@ -57,10 +70,7 @@ struct Moments {
     yy += sample.y * sample.y;
   }
 
-  void merge(Moments other);
-
- private:
-  Sample align(Sample sample);
+  void add_rescaled(double other_x, double other_y, double other_exponent, double other_visits);
   void raise_exponent(double higher);
 };
 
@@ -72,7 +82,7 @@ struct PlainMoments {
   double dd = 0;
 
   void add(double x) {
-    if (count == 0) [[unlikely]] {
+    if (count < 1) [[unlikely]] {
       center = x;
     }
     const double deviation = x - center;

@@ -2,8 +2,6 @@
 // `pay` puts a reward in front, `weigh` a step's ratio of target to behaviour probability.
 #pragma once
 
-#include <cmath>
-
 #include "rl/moments.hpp"
 
 namespace mcext::prediction {
@@ -23,7 +21,6 @@ struct PlainTail {
 // but extreme weights, so it costs one predictable branch.
 struct WeightedTail {
   static constexpr bool kWeighs = true;
-  static constexpr int kExponentStep = 256;
 
   double gamma;
   double total = 0;
@@ -33,32 +30,16 @@ struct WeightedTail {
   void pay(double reward) { total = reward + gamma * total; }
 
   void weigh(double ratio) {
-    const double product = weight * ratio;
-    if ((product > 0x1p129) | ((product < 0x1p-129) & (ratio != 0) & (weight != 0))) [[unlikely]] {
-      const auto [scaled, shift] = rescaled_product(weight, ratio);
-      weight = scaled;
-      exponent += shift;
-    } else {
-      weight = product;
+    double product = weight * ratio;
+    while ((product > 0x1p129 || product < 0x1p-129) && weight > 0 && ratio > 0) [[unlikely]] {
+      weight *= product > 1 ? 0x1p-256 : 0x1p256;
+      exponent += product > 1 ? 256 : -256;
+      product = weight * ratio;
     }
+    weight = product;
   }
 
   Sample sample() const { return {weight * total, weight, exponent, 1}; }
-
- private:
-  struct Scaled {
-    double weight;
-    double exponent;
-  };
-
-  [[gnu::noinline]] static Scaled rescaled_product(double left, double right) {
-    int left_power = 0;
-    int right_power = 0;
-    const double fraction = std::frexp(left, &left_power) * std::frexp(right, &right_power);
-    const int power = left_power + right_power;
-    const int shift = kExponentStep * int(std::lround(double(power) / kExponentStep));
-    return {std::ldexp(fraction, power - shift), double(shift)};
-  }
 };
 
 // For episodes that need not end, where the product of all ratios has no limit. A reward carries

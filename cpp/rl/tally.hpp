@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/views.hpp"
+#include "rl/key_numbers.hpp"
 #include "rl/key_set.hpp"
 #include "rl/prediction.hpp"
 #include "rl/tails.hpp"
@@ -22,10 +23,10 @@ class alignas(kCacheLine) Tally {
   using Slot = std::conditional_t<kPlain, PlainMoments, Moments>;
 
  public:
-  static constexpr std::size_t kBytesAKey = sizeof(Seen) + sizeof(Slot) + 1;
+  static constexpr std::size_t kBytesAKey = sizeof(Slot) + sizeof(Seen);
 
   Tally(std::size_t keys, const Estimator& estimator)
-      : estimator_(estimator), visited_(keys), seen_(keys), slots_(keys) {}
+      : estimator_(estimator), visited_(keys), slots_(keys) {}
 
   // `Steps` has `length`, `cut`, `forced_start`, kByPair, and each step's key, reward and ratio.
   template <class Steps>
@@ -36,14 +37,14 @@ class alignas(kCacheLine) Tally {
       tail.pay(steps.reward(step));
       if constexpr (Tail::kWeighs) tail.weigh(steps.ratio(step));
     }
-    Tail last = visit_backwards(steps, counted, tail);
+    tail = visited_.suits(counted) ? visit_marking(steps, counted, tail)
+                                   : visit_numbering(steps, counted, tail);
     if constexpr (Tail::kWeighs && Steps::kByPair) {
-      if (counted > 0 && !steps.forced_start) last.weigh(steps.ratio(0));
+      if (counted > 0 && !steps.forced_start) tail.weigh(steps.ratio(0));
     }
-    count_visits(steps, counted);
-    start_.add(as_estimated(last.sample()));
-    if constexpr (Tail::kWeighs) start_weights_.add(last.sample());
-    totals_.add(last.total, double(steps.length), steps.cut);
+    start_.add(as_estimated(tail.sample()));
+    if constexpr (Tail::kWeighs) start_weights_.add(tail.sample());
+    totals_.add(tail.total, double(steps.length), steps.cut);
   }
 
   // These two move the sums into `out`, leaving the tally ready for another chunk.
@@ -63,46 +64,74 @@ class alignas(kCacheLine) Tally {
   }
 
  private:
-  // Going backwards, the last write to a key is its first visit. A state's weight includes the
-  // ratio of the action taken there, and a pair's does not.
   template <class Steps>
-  Tail visit_backwards(const Steps steps, std::size_t counted, Tail tail) {
-    Seen* seen = seen_.data();
+  [[gnu::always_inline]] Tail visit_marking(const Steps steps, std::size_t counted, Tail tail) {
+    Seen* seen = notes(slots_.size());
+    Slot* slots = slots_.data();
     KeySet::Mark* marks = visited_.marks();
+    tail = visit_backwards(steps, counted, tail, seen, [=](std::size_t step) {
+      const std::size_t key = steps.key(step);
+      marks[key] = KeySet::Mark::kPresent;
+      return key;
+    });
+    visited_.drain([=, this](std::size_t key) { count(seen[key], slots[key]); });
+    return tail;
+  }
+
+  template <class Steps>
+  [[gnu::always_inline]] Tail visit_numbering(const Steps steps, std::size_t counted, Tail tail) {
+    Seen* seen = notes(counted);
+    Slot* slots = slots_.data();
+    const std::span<std::uint32_t> numbers = numbers_.steps(counted);
+    for (std::size_t step = 0; step < counted; ++step) {
+      numbers[step] = steps.key(step);
+      __builtin_prefetch(slots + numbers[step]);
+    }
+    const std::span<const std::uint32_t> keys = numbers_.number(numbers);
+    tail = visit_backwards(steps, counted, tail, seen,
+                           [=](std::size_t step) { return numbers[step]; });
+    for (const std::uint32_t key : keys) count(*seen++, slots[key]);
+    return tail;
+  }
+
+  // Notes each step's return in seen[place(step)]. Going backwards, the last note is of the first
+  // visit. A state's weight includes the ratio of the action taken there, and a pair's does not.
+  template <class Steps, class Place>
+  [[gnu::always_inline]] static Tail visit_backwards(const Steps steps, std::size_t counted,
+                                                     Tail tail, Seen* seen, const Place place) {
     [[maybe_unused]] double later_ratio = 1;
 #pragma GCC unroll 2
     for (std::ptrdiff_t step = std::ptrdiff_t(counted) - 1; step >= 0; --step) {
-      const std::size_t key = steps.key(step);
       if constexpr (Tail::kWeighs && Steps::kByPair) {
         tail.weigh(std::exchange(later_ratio, steps.ratio(step)));
       }
       tail.pay(steps.reward(step));
       if constexpr (Tail::kWeighs && !Steps::kByPair) tail.weigh(steps.ratio(step));
       if constexpr (kPlain) {
-        seen[key] = tail.total;
+        seen[place(step)] = tail.total;
       } else if constexpr (kFirstVisit) {
-        seen[key] = tail.sample();
+        seen[place(step)] = tail.sample();
+      } else if constexpr (Tail::kWeighs) {
+        seen[place(step)].add(tail.sample());
       } else {
-        seen[key].add(tail.sample());
+        seen[place(step)].add_aligned(tail.sample());
       }
-      marks[key] = KeySet::Mark::kPresent;
     }
     return tail;
   }
 
-  template <class Steps>
-  void count_visits(const Steps steps, std::size_t counted) {
-    Seen* seen = seen_.data();
-    Slot* slots = slots_.data();
-    const auto key_at = [&](std::size_t step) { return steps.key(step); };
-    visited_.drain(counted, key_at, [&](std::size_t key) {
-      if constexpr (kPlain) {
-        slots[key].add(seen[key]);
-      } else {
-        slots[key].add(as_estimated(seen[key]));
-        if constexpr (!kFirstVisit) seen[key] = {};
-      }
-    });
+  [[gnu::always_inline]] void count(Seen& seen, Slot& slot) const {
+    if constexpr (kPlain) {
+      slot.add(seen);
+    } else {
+      slot.add(as_estimated(seen));
+      if constexpr (!kFirstVisit) seen = {};
+    }
+  }
+
+  Seen* notes(std::size_t places) {
+    if (seen_.size() < places) seen_.resize(places);
+    return seen_.data();
   }
 
   Sample as_estimated(const Sample& sample) const {
@@ -111,6 +140,7 @@ class alignas(kCacheLine) Tally {
 
   Estimator estimator_;
   KeySet visited_;
+  KeyNumbers numbers_;
   Buffer<Seen> seen_;
   Buffer<Slot> slots_;
   Moments start_;

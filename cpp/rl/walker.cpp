@@ -14,7 +14,7 @@ namespace {
 using simd::U32;
 using simd::U64;
 
-constexpr std::size_t kMaxSteps = std::size_t{1} << 24;
+constexpr std::size_t kMaxSteps = std::size_t{1} << 23;
 constexpr std::size_t kFirstRows = 128;
 constexpr auto kAllLanes = std::uint32_t((std::uint64_t{1} << kWalkerLanes) - 1);
 
@@ -39,6 +39,7 @@ bool Walker::next(Path& path) {
   if (finished_ == 0) {
     refill();
     if (running_ == 0) return false;
+    lanes_ = round_up(std::bit_width(running_), kGroup);
     while (finished_ == 0) {
       if ((rows_ + kRound) * kWalkerLanes > trace_.size()) make_room();
       chain_.folded() ? folded_round() : unfolded_round();
@@ -58,7 +59,7 @@ bool Walker::next(Path& path) {
   }
   length = std::min<std::size_t>(length, horizon_);
   if (length > kMaxSteps) {
-    throw std::length_error("an episode went on for over 16,777,216 steps: pass max_steps");
+    throw std::length_error("an episode went on for over 8,388,608 steps: pass max_steps");
   }
   path = {episode_[lane], &trace_[first_row_[lane] * kWalkerLanes + lane], length, false};
   path.cut = length == horizon_ && model.outcomes()[path.outcome(length - 1)].next != model.sink();
@@ -119,7 +120,7 @@ void Walker::make_room() {
 void Walker::draw(std::uint64_t blocks_a_round, std::uint64_t block,
                   std::array<std::uint64_t, 2> scales, Draws& draws) const {
   constexpr std::size_t kVectors = 2;
-  for (std::size_t first = 0; first < kWalkerLanes; first += kVectors * simd::kLanes64) {
+  for (std::size_t first = 0; first < lanes_; first += kVectors * simd::kLanes64) {
     std::array<std::array<U64, 4>, kVectors> words;
     for (std::size_t vector = 0; vector < kVectors; ++vector) {
       const std::size_t lane = first + vector * simd::kLanes64;
@@ -139,7 +140,16 @@ void Walker::draw(std::uint64_t blocks_a_round, std::uint64_t block,
   }
 }
 
-// The look-ups are scalar: on AMD's processors they are as fast as gathers.
+// Each stage of a step goes over all lanes, so that their cache misses overlap. The look-ups are
+// scalar, since gathers are slow on many processors.
+template <class Stage>
+void Walker::each_lane(const Stage& stage) const {
+  for (std::size_t first = 0; first < lanes_; first += kGroup) {
+#pragma GCC unroll 16
+    for (std::size_t lane = 0; lane < kGroup; ++lane) stage(first + lane);
+  }
+}
+
 void Walker::folded_round() {
   const std::size_t width = chain_.width();
   const AliasCell* cells = chain_.cells();
@@ -147,18 +157,15 @@ void Walker::folded_round() {
   alignas(kCacheLine) Draws draws;
   draw(1, 0, {width, width}, draws);
   std::uint32_t* row = &trace_[rows_ * kWalkerLanes];
-#pragma GCC unroll 1
   for (std::size_t step = 0; step < kRound; ++step, row += kWalkerLanes) {
-#pragma GCC unroll 32
-    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
-      const std::uint32_t outcome = alias_pick(cells + state_[lane] * width, draws[step][lane]);
-      row[lane] = outcome;
-      state_[lane] = outcomes[outcome].next;
-    }
+    each_lane([&](std::size_t lane) {
+      row[lane] = alias_pick(cells + state_[lane] * width, draws[step][lane]);
+    });
+    each_lane([&](std::size_t lane) { state_[lane] = outcomes[row[lane]].next; });
   }
 }
 
-// A step takes two words. Each stage goes over all lanes, so that their cache misses overlap.
+// A step takes two words.
 void Walker::unfolded_round() {
   const Model& model = chain_.model();
   const std::size_t width = chain_.width();
@@ -168,15 +175,13 @@ void Walker::unfolded_round() {
     if (step % 2 == 0) draw(2, step / 2, {width, 1}, draws);
     const auto& for_action = draws[step % 2 * 2];
     const auto& for_outcome = draws[step % 2 * 2 + 1];
-    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
+    each_lane([&](std::size_t lane) {
       row[lane] = alias_pick(chain_.cells() + state_[lane] * width, for_action[lane]);
-    }
-    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
+    });
+    each_lane([&](std::size_t lane) {
       row[lane] = model.draw(chain_.outcome_cells(), row[lane], std::uint32_t(for_outcome[lane]));
-    }
-    for (std::size_t lane = 0; lane < kWalkerLanes; ++lane) {
-      state_[lane] = model.outcomes()[row[lane]].next;
-    }
+    });
+    each_lane([&](std::size_t lane) { state_[lane] = model.outcomes()[row[lane]].next; });
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace mcext::prediction {
 
-inline constexpr std::size_t kWalkerLanes = 16;
+inline constexpr std::size_t kWalkerLanes = 32;
 
 // A finished episode. It is valid until the walker is asked for the next.
 struct Path {
@@ -36,6 +36,7 @@ class Walker {
  private:
   // A round takes every lane this many steps on: the words in one block of its stream.
   static constexpr std::size_t kRound = 4;
+  static constexpr std::size_t kGroup = 16;
   static constexpr std::size_t kStartBatch = 64;
   static constexpr std::size_t kStartWords = 3;
 
@@ -48,6 +49,8 @@ class Walker {
   void make_room();
   void draw(std::uint64_t blocks_a_round, std::uint64_t block, std::array<std::uint64_t, 2> scales,
             Draws& draws) const;
+  template <class Stage>
+  void each_lane(const Stage& stage) const;
   void folded_round();
   void unfolded_round();
   std::uint32_t stopped_lanes() const;
@@ -70,6 +73,7 @@ class Walker {
   // One bit a lane.
   std::uint32_t running_ = 0;
   std::uint32_t finished_ = 0;
+  std::size_t lanes_ = 0;  // The groups of lanes after these are idle, and are left out.
 
   // The outcomes of recent steps, one row a step and one column a lane.
   Buffer<std::uint32_t> trace_;

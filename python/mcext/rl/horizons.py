@@ -11,7 +11,7 @@ from mcext.rl.reachability import Graph
 from mcext.rl.starts import Start
 
 NEGLIGIBLE = 1e-12
-MAX_EPISODE_STEPS = 2**24
+MAX_EPISODE_STEPS = 2**23
 # Episodes that are sure to end may still take too long about it.
 LONG_EPISODE = 2**16
 

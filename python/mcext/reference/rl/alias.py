@@ -1,6 +1,5 @@
 """Walker's alias method: any finite distribution is drawn with one random word and one look-up."""
 
-from collections import deque
 from collections.abc import Sequence
 
 COLUMN = 2**32
@@ -16,15 +15,20 @@ class AliasRow:
         masses[masses.index(max(masses))] += width * COLUMN - sum(masses)
 
         self.width = width
-        self.cells = [(0, item, item) for item in items]
-        light = deque(column for column in range(width) if masses[column] < COLUMN)
-        heavy = deque(column for column in range(width) if masses[column] >= COLUMN)
-        while light:
-            column, donor = light.popleft(), heavy[0]
-            self.cells[column] = masses[column], items[column], items[donor]
-            masses[donor] -= COLUMN - masses[column]
-            if masses[donor] < COLUMN:
-                light.append(heavy.popleft())
+        self.cells: list[tuple[int, int, int]] = []
+        columns = list(zip(items, masses, strict=True))
+        light = (column for column in columns if column[1] < COLUMN)
+        heavy = (column for column in columns if column[1] >= COLUMN)
+        donor, left = next(heavy)
+        for _ in range(width - 1):
+            if left > COLUMN:
+                item, mass = next(light)
+            else:  # The donor is spent, and the next one tops it up.
+                item, mass = donor, left
+                donor, left = next(heavy)
+            self.cells.append((min(mass, COLUMN - 1), item, donor))
+            left -= COLUMN - mass
+        self.cells.append((0, donor, donor))
 
     def draw(self, word: int, low_word: int = 0) -> int:
         """The item that a 32-bit word picks. A second word refines it, for a very wide row."""

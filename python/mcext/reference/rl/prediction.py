@@ -19,7 +19,7 @@ Numbers: TypeAlias = NDArray[np.float64]
 Offsets: TypeAlias = NDArray[np.int64]
 Progress: TypeAlias = Callable[[int], object] | None
 
-MAX_STEPS = 2**24
+MAX_STEPS = 2**23
 STEP_STREAM, START_STREAM = 0, 1
 STARTS_A_STREAM, WORDS_A_START = 64, 3
 
