@@ -1,3 +1,4 @@
+#include <array>
 #include <tuple>
 
 #include "bindings/common.hpp"
@@ -57,39 +58,63 @@ py::list sample_book(const Indices& action_offsets, const Array<double>& action_
   return nest(sampled, steps);
 }
 
-// Numbers the states in the order met, in `places`.
-BookVisit read_step(py::handle step, const py::dict& places) {
-  const py::tuple fields(py::reinterpret_borrow<py::object>(step));
-  require(fields.size() == 4, "each step of episodes must be (s, a, r, s_next)");
-  PyObject* state = PyTuple_GET_ITEM(fields.ptr(), 0);
-  const double reward = PyFloat_AsDouble(PyTuple_GET_ITEM(fields.ptr(), 2));
-  if (reward == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
-  if (PyObject* place = PyDict_GetItem(places.ptr(), state)) {
-    return {PyLong_AsSize_t(place), reward};
+// Turns steps into visits, numbering the states in the order met.
+class StepReader {
+ public:
+  // `sample` shares one tuple among equal steps, so most have been read before.
+  BookVisit read(const py::handle step) {
+    auto& [known, visit] = recent_[reinterpret_cast<std::uintptr_t>(step.ptr()) / 16 % kRecent];
+    if (!known.is(step)) {
+      const py::tuple fields(py::reinterpret_borrow<py::object>(step));
+      require(fields.size() == 4, "each step of episodes must be (s, a, r, s_next)");
+      const double reward = PyFloat_AsDouble(PyTuple_GET_ITEM(fields.ptr(), 2));
+      if (reward == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+      visit = {place(PyTuple_GET_ITEM(fields.ptr(), 0)), reward};
+      known = fields;
+    }
+    return visit;
   }
-  const std::size_t place = places.size();
-  places[state] = place;
-  return {place, reward};
-}
+
+  const py::list& states() const { return states_; }
+
+ private:
+  static constexpr std::size_t kRecent = 509;
+
+  std::size_t place(PyObject* state) {
+    if (PyObject* found = PyDict_GetItem(places_.ptr(), state)) return PyLong_AsSize_t(found);
+    places_[state] = states_.size();
+    states_.append(py::handle(state));
+    return states_.size() - 1;
+  }
+
+  py::dict places_;
+  py::list states_;
+  std::array<std::pair<py::object, BookVisit>, kRecent> recent_{};
+};
 
 py::dict average_book(const py::iterable& episodes, const py::object& old_values,
                       const py::object& old_counts, double gamma) {
-  const py::dict places;
+  StepReader reader;
   BookEpisodes<BookVisit> visits;
   for (const py::handle episode : episodes) {
-    for (const py::handle step : episode) visits.steps.push_back(read_step(step, places));
+    const py::list steps(py::reinterpret_borrow<py::object>(episode));
+    for (py::ssize_t index = 0; index < PyList_GET_SIZE(steps.ptr()); ++index) {
+      visits.steps.push_back(reader.read(PyList_GET_ITEM(steps.ptr(), index)));
+    }
     visits.offsets.push_back(visits.steps.size());
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (visits.offsets.size() % 1024 == 0 && PyErr_CheckSignals() != 0) {
+      throw py::error_already_set();
+    }
   }
   std::vector<double> values;
   std::vector<double> counts;
-  for (const auto [state, place] : places) {
+  for (const py::handle state : reader.states()) {
     values.push_back(py::float_(old_values[state]));
     counts.push_back(py::float_(old_counts[state]));
   }
   average_like_book(visits, gamma, values, counts);
   py::dict updated;
-  for (std::size_t index = 0; const auto [state, place] : places) {
+  for (std::size_t index = 0; const py::handle state : reader.states()) {
     updated[state] = py::make_tuple(values[index], counts[index]);
     ++index;
   }

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,8 +20,8 @@ from mcext._backend import Backend
 __all__ = ["MC", "join", "sample"]
 
 Step: TypeAlias = tuple[str, str, Any, str]
-# The places and probabilities of what may be drawn, in the order of S or A.
-Row: TypeAlias = list[tuple[int, float]]
+# What may be drawn: its place in S or A, its probability, and the step or the pair's key.
+Row: TypeAlias = list[tuple[int, float, Any]]
 
 ROW_TOLERANCE = 1e-6
 BYTES_AN_EPISODE = 100
@@ -52,16 +53,12 @@ def sample(
     _checks.fits_in_memory(f"number={number:,}", BYTES_AN_EPISODE * number)
     model = _BookModel(MDP)
     policy = model.policy_rows(Pi)
-    pairs = [(state, action) for state, row in enumerate(policy) for action, _ in row]
-    outcomes = [model.outcome_row(*pair) for pair in pairs]
-    steps = [
-        step for pair, row in zip(pairs, outcomes, strict=True) for step in model.steps(*pair, row)
-    ]
+    outcomes = [_distribution("P", key, model.rows[key]) for row in policy for _, _, key in row]
     return engine.textbook.sample_book(
         *_cumulative(policy),
         *_cumulative(outcomes),
-        np.array([following for row in outcomes for following, _ in row], np.int64),
-        tuple(steps),
+        np.array([following for row in outcomes for following, _, _ in row], np.int64),
+        tuple([step for row in outcomes for _, _, step in row]),
         np.array([state for state, row in enumerate(policy) if row], np.int64),
         np.random.get_bit_generator(),
         math.floor(min(limit, 2**62)) + 1,
@@ -92,62 +89,42 @@ class _BookModel:
     """The book's dictionaries, read once by place instead of at every step by name."""
 
     def __init__(self, model: Sequence[Any]) -> None:
-        if not isinstance(model, Sequence) or len(model) != 5:
+        if not isinstance(model, tuple | list) or len(model) != 5:
             raise TypeError("MDP must be the book's tuple (S, A, P, R, gamma)")
-        self.states, self.actions = _names("S", model[0]), _names("A", model[1])
-        self.rewards = _dictionary("R", model[3])
-        self.state_places = {name: place for place, name in enumerate(self.states)}
-        self.action_places = {name: place for place, name in enumerate(self.actions)}
-        self.transitions: dict[tuple[int, int], Row] = defaultdict(list)
+        self.states, self.actions = _places("S", model[0]), _places("A", model[1])
+        self.rows: dict[str, Row] = defaultdict(list)
+        self.live: set[str] = set()
+        rewards = _dictionary("R", model[3])
         for key, chance in _chances("P", model[2]):
-            for head, following in _splits(key):
-                if following in self.state_places:
-                    for pair in self.pairs_named(head):
-                        self.transitions[pair].append((self.state_places[following], chance))
+            for pair, following in _endings(key, self.states):
+                if named := self.pair_named(pair):
+                    step = *named, rewards.get(pair, 0), following
+                    self.rows[pair].append((self.states[following], chance, step))
+                    if following != step[0] or step[2]:
+                        self.live.add(step[0])
+        if not self.live:
+            raise ValueError("P has no key \"s-a-s'\" that leaves a state of S by an action of A")
 
-    def pairs_named(self, key: str) -> Iterator[tuple[int, int]]:
-        for state, action in _splits(key):
-            if state in self.state_places and action in self.action_places:
-                yield self.state_places[state], self.action_places[action]
-
-    def key(self, state: int, action: int) -> str:
-        return join(self.states[state], self.actions[action])
+    def pair_named(self, key: str) -> tuple[str, str] | None:
+        pairs = [pair for pair in _endings(key, self.actions) if pair[0] in self.states]
+        if len(pairs) > 1:
+            raise ValueError(f'the key "{key}" stands for both {pairs[0]} and {pairs[1]}')
+        return pairs[0] if pairs else None
 
     def policy_rows(self, policy: Mapping[str, float]) -> list[Row]:
         """One row a state, empty for the terminal ones."""
-        live = {
-            state
-            for (state, action), row in self.transitions.items()
-            if row[0][0] != state or len(row) > 1 or self.rewards.get(self.key(state, action), 0)
-        }
-        if not live:
-            raise ValueError('P has no key "s-a-s\'" that leaves a state of S by an action of A')
-        rows: list[Row] = [[] for _ in self.states]
+        rows: dict[str, Row] = defaultdict(list)
         for key, chance in _chances("Pi", policy):
-            for state, action in self.pairs_named(key):
-                rows[state].append((action, chance))
-        return [
-            _distribution("Pi", name, row) if state in live else []
-            for state, (name, row) in enumerate(zip(self.states, rows, strict=True))
-        ]
-
-    def outcome_row(self, state: int, action: int) -> Row:
-        return _distribution("P", self.key(state, action), self.transitions[state, action])
-
-    def steps(self, state: int, action: int, row: Row) -> list[Step]:
-        head = (
-            self.states[state],
-            self.actions[action],
-            self.rewards.get(self.key(state, action), 0),
-        )
-        return [(*head, self.states[following]) for following, _ in row]
+            if named := self.pair_named(key):
+                rows[named[0]].append((self.actions[named[1]], chance, key))
+        return [_distribution("Pi", s, rows[s]) if s in self.live else [] for s in self.states]
 
 
-def _names(name: str, values: Iterable[str]) -> list[str]:
+def _places(name: str, values: Iterable[str]) -> dict[str, int]:
     names = list(values)
     if not all(isinstance(value, str) for value in names) or len(set(names)) < len(names):
         raise ValueError(f"{name} must list different strings, not {values!r}")
-    return names
+    return {value: place for place, value in enumerate(names)}
 
 
 def _dictionary(name: str, table: Any) -> Mapping[Any, Any]:
@@ -158,26 +135,29 @@ def _dictionary(name: str, table: Any) -> Mapping[Any, Any]:
 
 def _chances(name: str, table: Any) -> Iterator[tuple[str, float]]:
     for key, value in _dictionary(name, table).items():
-        chance = _checks.real(f"{name}[{key!r}]", value, 0)
+        is_plain = type(value) is float and 0 <= value <= 1
+        chance = value if is_plain else _checks.real(f"{name}[{key!r}]", value, 0)
         if chance and isinstance(key, str):
             yield key, chance
 
 
-def _splits(key: str) -> Iterator[tuple[str, str]]:
-    """Every two names that join to `key`, since a name may hold a hyphen itself."""
-    place = -1
-    while (place := key.find("-", place + 1)) >= 0:
-        yield key[:place], key[place + 1 :]
+def _endings(key: str, names: Mapping[str, int]) -> list[tuple[str, str]]:
+    """Every way to read `key` as `join(head, name)`, since a name may hold a hyphen itself."""
+    found, place = [], len(key)
+    while (place := key.rfind("-", 0, place)) >= 0:
+        if key[place + 1 :] in names:
+            found.append((key[:place], key[place + 1 :]))
+    return found
 
 
 def _distribution(name: str, prefix: str, row: Row) -> Row:
-    total = sum([chance for _, chance in row])
+    total = sum([chance for _, chance, _ in row])
     if abs(total - 1) > ROW_TOLERANCE:
         raise ValueError(f'the entries of {name} for "{prefix}" sum to {total:.9g}, not 1')
-    return sorted(row)
+    return sorted(row, key=itemgetter(0))
 
 
 def _cumulative(rows: list[Row]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     offsets = np.array([0, *accumulate(map(len, rows))], np.int64)
-    sums = [total for row in rows for total in accumulate([chance for _, chance in row])]
+    sums = [total for row in rows for total in accumulate([chance for _, chance, _ in row])]
     return offsets, np.array(sums)

@@ -22,16 +22,19 @@ def break_loops(
 
     `sampled` flags the model's outcomes that were seen, and `q` is finite for the pairs tried.
     """
-    graph = Graph(mdp if sampled.all() else _observed(mdp, sampled), engine)
-    seen = graph.mdp
     # A loop that never pays is worth 0, whatever its estimate says.
-    policy = _lead_to(graph, seen.can_end | seen.pays, seen.available & (q > 0), q, greedy)
+    eventful = mdp.any_outcome(sampled & (mdp.terminated | (mdp.reward != 0)))
+    hopeful = q > 0
+    if gamma < 1 and not (_chosen(greedy, mdp) & hopeful & ~eventful).any():
+        return greedy
+    graph = Graph(mdp if sampled.all() else _observed(mdp, sampled), engine)
+    policy = _lead_to(graph, eventful, hopeful, q, greedy)
     if gamma < 1:
         return policy
-    idle = graph.steps_to(_chosen(policy, mdp), seen.can_end | seen.pays) < 0
-    return _lead_to(
-        graph, seen.can_end | (idle[:, None] & _chosen(policy, mdp)), seen.available, q, policy
-    )
+    # A loop that does pay has no total.
+    chosen = _chosen(policy, mdp)
+    idle = chosen & (graph.steps_to(chosen, eventful) < 0)[:, None]
+    return _lead_to(graph, graph.mdp.can_end | idle, graph.mdp.available, q, policy)
 
 
 def _observed(mdp: MDP, sampled: Mask) -> MDP:
