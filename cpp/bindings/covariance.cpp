@@ -1,9 +1,51 @@
 #include "bindings/strategy.hpp"
+#include "es/cma.hpp"
+#include "es/elite_cma.hpp"
+#include "es/xnes.hpp"
 
 namespace mcext {
 namespace {
 
-void bind(py::module_& module) { bind_strategy_base(module); }
+using py::arg;
+
+Array<double> unit_factor(DenseStrategy& self) {
+  Array<double> factor({self.genes(), self.genes()});
+  const Matrix<double> out = mutable_matrix(factor);
+  locked(self, self.genes(), [&] { self.write_factor(out); });
+  return factor;
+}
+
+std::unique_ptr<Cma> make_cma(const Setup& setup, const Array<double>& correlation, bool active,
+                              bool learn_covariance, bool diagonal_decoding,
+                              bool adapt_learning_rate, bool elitist, double margin,
+                              std::size_t refresh_every) {
+  const std::span<const double> entries = view(correlation);
+  const std::size_t n = Box(setup).genes();
+  require(entries.empty() || entries.size() == n * (n + 1) / 2, "correlation has a wrong size");
+  return std::make_unique<Cma>(setup, entries,
+                               CmaOptions{active, learn_covariance, diagonal_decoding,
+                                          adapt_learning_rate, elitist, margin, refresh_every});
+}
+
+std::unique_ptr<EliteCma> make_elite_cma(const Setup& setup, std::size_t elites) {
+  require(elites >= 1 && elites <= setup.popsize, "elites must be from 1 to popsize");
+  return std::make_unique<EliteCma>(setup, elites);
+}
+
+void bind(py::module_& module) {
+  bind_strategy_base(module);
+  py::class_<DenseStrategy, Strategy>(module, "DenseStrategy", py::module_local())
+      .def("unit_factor", unit_factor);
+  py::class_<Cma, DenseStrategy>(module, "Cma", py::module_local())
+      .def(py::init(&make_cma), arg("setup"), exact("correlation"), py::kw_only(), arg("active"),
+           arg("learn_covariance"), arg("diagonal_decoding"), arg("adapt_learning_rate"),
+           arg("elitist"), arg("margin"), arg("refresh_every"))
+      .def("recombination_weights", [](const Cma& self) { return copy_to_array(self.weights()); });
+  py::class_<EliteCma, DenseStrategy>(module, "EliteCma", py::module_local())
+      .def(py::init(&make_elite_cma), arg("setup"), arg("elites"));
+  py::class_<Xnes, DenseStrategy>(module, "Xnes", py::module_local())
+      .def(py::init<const Setup&, double>(), arg("setup"), arg("learning_rate"));
+}
 
 const KernelGroup kGroup("covariance", bind);
 

@@ -39,6 +39,16 @@ std::vector<double> Recombination::with_negative_total(double total) const {
   return scaled;
 }
 
+std::vector<double> utilities(std::size_t popsize) {
+  std::vector<double> weights(popsize);
+  for (std::size_t place = 0; place < popsize; ++place) {
+    weights[place] = std::max(0.0, std::log((popsize / 2.0 + 1) / (place + 1)));
+  }
+  normalize(weights);
+  for (double& weight : weights) weight -= 1.0 / popsize;
+  return weights;
+}
+
 StepSizeRule::StepSizeRule(std::size_t genes, double mu_eff)
     : n(genes),
       c_sigma(std::min(0.5, (mu_eff + 2) / (n + mu_eff + 3))),

@@ -25,6 +25,9 @@ struct Recombination {
   double mu_eff_negative = 0;
 };
 
+// The NES family's weights, best first, which add up to 0 (Wierstra et al. 2014, section 3.1).
+std::vector<double> utilities(std::size_t popsize);
+
 // Cumulative step-size adaptation. The caller keeps the path, and updates it by
 // path = (1 - c_sigma) * path + gain * (weighted mean of the parents' normals) (eq. 43).
 struct StepSizeRule {

@@ -32,3 +32,28 @@ class Strategy:
     def step_size(self) -> float: ...
     def best_value(self) -> float: ...
     def generations(self) -> int: ...
+
+class DenseStrategy(Strategy):
+    def unit_factor(self) -> NDArray[np.float64]: ...
+
+class Cma(DenseStrategy):
+    def __init__(
+        self,
+        setup: Setup,
+        correlation: NDArray[np.float64],
+        *,
+        active: bool,
+        learn_covariance: bool,
+        diagonal_decoding: bool,
+        adapt_learning_rate: bool,
+        elitist: bool,
+        margin: float,
+        refresh_every: int,
+    ) -> None: ...
+    def recombination_weights(self) -> NDArray[np.float64]: ...
+
+class EliteCma(DenseStrategy):
+    def __init__(self, setup: Setup, elites: int) -> None: ...
+
+class Xnes(DenseStrategy):
+    def __init__(self, setup: Setup, learning_rate: float) -> None: ...

@@ -38,6 +38,12 @@ class Recombination:
         return np.where(self.weights < 0, total * self.weights, self.weights)
 
 
+def utilities(popsize: int) -> Floats:
+    """The NES family's weights, best first, which add up to 0 (Wierstra et al. 2014)."""
+    raw = np.maximum(0, np.log((popsize / 2 + 1) / np.arange(1, popsize + 1)))
+    return np.asarray(raw / raw.sum() - 1 / popsize)
+
+
 class StepSizeRule:
     """Cumulative step-size adaptation. The caller keeps the path, and updates it by
 

@@ -151,8 +151,12 @@ class Strategy(ABC):
     def set_tolerances(self, tolerances: Floats) -> None:
         self.tolerances = Tolerances(*tolerances.tolist())
 
+    def parts(self) -> list[Any]:
+        """The objects whose FIELDS make up the state."""
+        return [self, self.history]
+
     def _owners(self) -> dict[str, object]:
-        return dict.fromkeys(self.FIELDS, self) | dict.fromkeys(self.history.FIELDS, self.history)
+        return {name: part for part in self.parts() for name in part.FIELDS}
 
     def save(self, only: str = "") -> dict[str, Any]:
         """A copy of every field, or of the one named."""

@@ -1,0 +1,44 @@
+"""What the strategies with a full covariance matrix share."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from mcext import _checks
+from mcext.es.bounds import Floats
+from mcext.es.strategy import Strategy
+
+if TYPE_CHECKING:
+    from mcext._core import covariance as kernels
+
+
+class DenseStrategy(Strategy):
+    """A strategy that samples from a Gaussian with a full covariance matrix."""
+
+    _POSITIVE: ClassVar[tuple[str, ...]] = ("sigma", "scales")
+    _kernel: "kernels.DenseStrategy"
+
+    def _check_memory(self) -> None:
+        # Two triangles, with room to save and restore them; normals and steps of one population.
+        n = self._genes
+        _checks.fits_in_memory(
+            f"{type(self).__name__}'s full covariance for {n:,} coordinates",
+            8 * (4 * n * n + 4 * self.popsize * n),
+            "use SepCMAES, LMMAES or OpenAIES, whose memory grows about linearly",
+        )
+
+    def _factor(self) -> Floats:
+        return self._kernel.unit_factor() * self.stds[self._space.free]
+
+    @property
+    def covariance(self) -> Floats:
+        """The (n, n) covariance that `ask` samples with, sigma included, before bounds fold it."""
+        factor, free = self._factor(), self._space.free
+        covariance = np.zeros((free.size, free.size))
+        covariance[np.ix_(free, free)] = factor.T @ factor
+        return covariance
+
+    @property
+    def axis_lengths(self) -> Floats:
+        """The standard deviations along the principal axes, ascending. This takes O(n^3)."""
+        return np.array(np.linalg.svd(self._factor(), compute_uv=False)[::-1])

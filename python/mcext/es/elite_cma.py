@@ -1,0 +1,54 @@
+"""The simplest covariance adaptation: refit the Gaussian to the best points."""
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from mcext import _checks
+from mcext._backend import Rng
+from mcext.es.bounds import Bounds
+from mcext.es.dense_strategy import DenseStrategy
+
+if TYPE_CHECKING:
+    from mcext._core import covariance as kernels
+
+
+class EliteCMA(DenseStrategy):
+    """Moves to the mean of the best points, and takes their covariance about the previous mean.
+
+    `elite` is the share of the population that counts as best. Each covariance comes from one
+    generation alone, so the default population of 100 grows beyond 5 coordinates.
+    """
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        sigma0: ArrayLike,
+        *,
+        bounds: Bounds = None,
+        popsize: int | None = None,
+        elite: float = 0.25,
+        rng: Rng = None,
+        threads: int | None = None,
+        backend: str = "native",
+        **tolerances: float | None,
+    ) -> None:
+        super().__init__(
+            x0,
+            sigma0,
+            bounds=bounds,
+            popsize=popsize,
+            rng=rng,
+            threads=threads,
+            backend=backend,
+            tolerances=tolerances,
+            options={"elite": elite},
+        )
+
+    def _default_popsize(self, genes: int) -> int:
+        return 100
+
+    def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.EliteCma":
+        self._check_memory()
+        elites = max(1, round(_checks.positive("elite", options["elite"], 1) * self.popsize))
+        return self._engine.covariance.EliteCma(setup, elites)
