@@ -1,0 +1,94 @@
+"""Learn a policy for a Gymnasium environment or a built-in model.
+
+For a model it also prints the exact value of the learned policy, beside the optimum's.
+"""
+
+import argparse
+import json
+from typing import Any
+
+import numpy as np
+
+import mcext
+from mcext._files import atomic_write
+from mcext.cli._environment import add_environment_arguments, load_environment
+from mcext.rl.control import METHODS, Control
+from mcext.rl.mdp import MDP
+
+# A whole episode, above all one stepped in Python, costs far more than a rollout.
+ROLLOUTS, WHOLE_EPISODES = 10_000_000, 50_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_environment_arguments(parser)
+    add = parser.add_argument
+    add(
+        "--episodes",
+        type=float,
+        help=f"default: {ROLLOUTS:,} rollouts, or else {WHOLE_EPISODES:,} whole episodes",
+    )
+    add("--gamma", type=float, default=1.0, help="the discount (default: 1)")
+    add("--method", choices=METHODS, help="default: rollout for a model, else epsilon_soft")
+    add("--epsilon", type=float, default=0.1, help="the chance of exploring (default: 0.1)")
+    add("--batch", type=int, help="episodes between improvements; 1 is the textbook algorithm")
+    add("--max-steps", type=int, help="cut each episode after this many steps")
+    add("--lookahead", type=int, default=4, help="a rollout's steps, 0 for all (default: 4)")
+    add("--seed", type=int, help="makes the run repeatable")
+    add("--threads", type=int, help="default: all")
+    add("--save", type=_npy_path, metavar="FILE.npy", help="the policy, for predict --policy")
+    add("--json", action="store_true", help="print the result and the whole policy as JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    env = load_environment(arguments)
+    if not arguments.save:
+        return _report(_learn(env, arguments), env, arguments)
+    # Opened first, so that a path which cannot be written does not cost a run.
+    with atomic_write(arguments.save) as file:
+        learned = _learn(env, arguments)
+        np.save(file, learned.policy)
+    return _report(learned, env, arguments)
+
+
+def _npy_path(text: str) -> str:
+    if not text.endswith(".npy"):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in .npy")
+    return text
+
+
+def _learn(env: Any, arguments: argparse.Namespace) -> Control:
+    rolls_out = isinstance(env, MDP) and arguments.method in (None, "rollout")
+    default = ROLLOUTS if rolls_out else WHOLE_EPISODES
+    passed_on = ("gamma", "method", "epsilon", "batch", "max_steps", "threads")
+    return mcext.control(
+        env,
+        episodes=default if arguments.episodes is None else arguments.episodes,
+        lookahead=arguments.lookahead or None,
+        rng=arguments.seed,
+        **{name: getattr(arguments, name) for name in passed_on},
+    )
+
+
+def _report(learned: Control, env: Any, arguments: argparse.Namespace) -> None:
+    exact = {}
+    if isinstance(env, MDP):
+        policies = {"learned": learned.policy, "optimal": None}
+        exact = {name: _exact(env, policy, arguments.gamma) for name, policy in policies.items()}
+    if arguments.json:
+        names = ("method", "episodes", "steps", "cut", "notes")
+        summary = {name: getattr(learned, name) for name in names}
+        policy = [{"state": s, "action": a} for s, a in learned.to_dict().items()]
+        print(json.dumps(summary | {"exact": exact, "policy": policy}))
+        return
+    print(learned)
+    for name, value in exact.items():
+        print(
+            f"exact value of the {name} policy: {'not finite' if value is None else f'{value:.6g}'}"
+        )
+
+
+def _exact(mdp: MDP, policy: Any, gamma: float) -> float | None:
+    try:
+        return mcext.solve(mdp, policy, gamma=gamma).start
+    except ValueError:  # It keeps paying for ever.
+        return None

@@ -1,0 +1,195 @@
+"""Value grids, policy maps and learning curves. Each function returns its Matplotlib axes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext import _checks
+from mcext.rl import model_gymnasium
+from mcext.rl.control_result import Control
+from mcext.rl.mdp import MDP
+
+# Gymnasium's grids number their moves differently.
+ARROWS = {"FrozenLakeEnv": "←↓→↑", "CliffWalkingEnv": "↑→↓←"}
+CURVES = {
+    "value": "estimated start value",
+    "mean_reward": "reward of an episode",
+    "changes": "states that changed their action",
+}
+MOST_NUMBERS = 144
+MOST_CELLS = 2**22
+
+
+class _Grid(NamedTuple):
+    """The shape, each state's cell as a flat index, and the actions' symbols if they are known."""
+
+    shape: tuple[int, int]
+    cells: NDArray[np.intp]
+    symbols: Sequence[str] | None = None
+
+
+def value_grid(values: Any, layout: Any = None, *, ax: Any = None) -> Any:
+    """State values as coloured cells. A state without data stays blank.
+
+    Args:
+        values: A result of `predict`, `control` or `solve`, or `(S,)` numbers.
+        layout: `(rows, columns)`, a Gymnasium grid or its id, or a model whose states are tuples
+            that begin with a row and a column. A cell with several states shows the best. The
+            default is the result's own tuples, or a square.
+    """
+    numbers = state_values(values)
+    grid = _grid(layout, values, len(numbers))
+    ax = _axes(ax, grid)
+    table = _paint(ax, grid, numbers)
+    if table.size <= MOST_NUMBERS:
+        _write(ax, {cell: f"{table[cell]:.3g}" for cell in _filled(table)}, fontsize=8)
+    return ax
+
+
+def policy_map(
+    policy: Any, layout: Any = None, *, symbols: Sequence[str] | None = None, ax: Any = None
+) -> Any:
+    """Each state's action, over its value if that is known.
+
+    Args:
+        policy: A result of `control` or `solve`, or `(S,)` actions.
+        layout: As in `value_grid`, with one state a cell.
+        symbols: One for each action, such as "←↓→↑". The default is the arrows of a Gymnasium
+            `layout`, or else the actions' labels.
+    """
+    actions = _checks.float_array("policy", getattr(policy, "policy", policy), 1)
+    grid = _grid(layout, policy, len(actions))
+    if len(np.unique(grid.cells)) < len(actions):
+        raise ValueError("a policy map needs one state a cell, but layout puts several in one")
+    names = symbols if symbols is not None else grid.symbols or getattr(policy, "actions", None)
+    count = math.inf if names is None else len(names)
+    known = (actions >= -1) & (actions < count) & (actions == np.rint(actions))
+    _checks.everywhere("policy", actions, known, "an action that has a symbol")
+    values = state_values(policy) if hasattr(policy, "v") else np.full(len(actions), np.nan)
+    shown = (actions >= 0) & (~np.isnan(values) | (not hasattr(policy, "v")))
+    ax = _axes(ax, grid)
+    _paint(ax, grid, np.where(shown, values, np.nan))
+    texts = {
+        divmod(int(cell), grid.shape[1]): str(action if names is None else names[action])
+        for cell, action in zip(grid.cells[shown], actions[shown].astype(int), strict=True)
+    }
+    _write(ax, texts, fontsize=min(14, 200 / max(grid.shape)))
+    return ax
+
+
+def learning_curve(
+    learned: Control | Mapping[Any, Control], *, of: str = "value", ax: Any = None
+) -> Any:
+    """One line for a result of `control`, or for each of `{name: result}`.
+
+    `of` names a column of the history: "value", "mean_reward" or "changes".
+    """
+    _checks.choice("of", of, CURVES)
+    runs = {learned.method: learned} if isinstance(learned, Control) else learned
+    if not isinstance(runs, Mapping) or not all(isinstance(r, Control) for r in runs.values()):
+        raise TypeError(f"learned must be a result of control, or a mapping of them, not {runs!r}")
+    if of == "mean_reward" and any(run.method == "rollout" for run in runs.values()):
+        raise ValueError('rollouts are only pieces of episodes, and have no "mean_reward"')
+    ax = ax or new_figure().add_subplot()
+    lines = [
+        ax.plot(run.history.episodes, getattr(run.history, of), marker=".", markersize=3)[0]
+        for run in runs.values()
+    ]
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2, "frameon": False}
+    for text in ax.legend(lines, list(map(str, runs)), **above).get_texts():
+        text.set_parse_math(False)
+    ax.set(xlabel="episodes", ylabel=CURVES[of])
+    ax.xaxis.set_major_formatter(
+        _checks.optional_module("matplotlib.ticker", "plot").EngFormatter()
+    )
+    return ax
+
+
+def state_values(source: Any) -> NDArray[np.float64]:
+    """The `(S,)` values of any result, or of an array."""
+    if hasattr(source, "v"):
+        source = source.v
+    elif hasattr(source, "stderr"):
+        source = source.mean
+    return _checks.float_array("values", source, 1, finite=False)
+
+
+def new_figure(size: tuple[float, float] = (6, 4)) -> Any:
+    pyplot = _checks.optional_module("matplotlib.pyplot", "plot")
+    return pyplot.figure(figsize=size, layout="compressed")
+
+
+def _grid(layout: Any, source: Any, size: int) -> _Grid:
+    states = getattr(source if layout is None else layout, "states", None)
+    if isinstance(states, tuple):
+        grid = _labelled_grid(states)
+    elif layout is None or isinstance(layout, MDP):
+        grid = _plain_grid((math.isqrt(size),) * 2)
+    elif isinstance(layout, tuple | list):
+        grid = _plain_grid(layout)
+    else:
+        grid = _gymnasium_grid(layout)
+    if len(grid.cells) != size or not size:
+        raise ValueError(f"layout {grid.shape} does not hold {size} states: give (rows, columns)")
+    return grid
+
+
+def _plain_grid(shape: Sequence[int], symbols: str | None = None) -> _Grid:
+    if len(shape) != 2:
+        raise ValueError(f"layout must be (rows, columns), not {shape!r}")
+    rows, columns = (_checks.integer("layout", length, 0, MOST_CELLS) for length in shape)
+    cells = _checks.integer("the number of cells", rows * columns, 0, MOST_CELLS)
+    return _Grid((rows, columns), np.arange(cells), symbols)
+
+
+def _labelled_grid(states: tuple[Any, ...]) -> _Grid:
+    places = [state[:2] if isinstance(state, tuple) else () for state in states]
+    for state, place in zip(states, places, strict=True):
+        if len(place) < 2 or not all(isinstance(part, int) and part >= 0 for part in place):
+            raise ValueError(f"state {state!r} is not (row, column, ...): give a layout")
+    rows, columns = np.transpose(places)
+    shape = _plain_grid((rows.max() + 1, columns.max() + 1)).shape
+    return _Grid(shape, rows * shape[1] + columns)
+
+
+def _gymnasium_grid(env_or_id: Any) -> _Grid:
+    env = model_gymnasium.make(env_or_id)
+    with nullcontext() if env is env_or_id else closing(env):
+        core = model_gymnasium.unwrapped(env)
+        if type(core).__name__ not in ARROWS:
+            raise ValueError(f"layout {env_or_id} is not a known grid: give (rows, columns)")
+        return _plain_grid(getattr(core, "desc", core).shape, ARROWS[type(core).__name__])
+
+
+def _axes(ax: Any, grid: _Grid) -> Any:
+    rows, columns = grid.shape
+    cell = min(0.6, 7 / max(rows, columns))
+    return ax or new_figure((columns * cell + 1.3, max(rows * cell, 1) + 0.5)).add_subplot()
+
+
+def _paint(ax: Any, grid: _Grid, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    table = np.full(grid.shape, np.nan)
+    np.fmax.at(table.reshape(-1), grid.cells, values)
+    image = ax.imshow(table, cmap="viridis")
+    if np.isfinite(table).any():
+        ax.figure.colorbar(image, ax=ax, label="value", aspect=min(3 * grid.shape[0], 25))
+    ax.set(xticks=[], yticks=[])
+    return table
+
+
+def _filled(table: NDArray[np.float64]) -> list[tuple[int, int]]:
+    return [(row, column) for row, column in np.argwhere(~np.isnan(table)).tolist()]
+
+
+def _write(ax: Any, texts: Mapping[tuple[int, int], str], fontsize: float) -> None:
+    """In white on the dark half of the colour scale."""
+    image = ax.images[-1]
+    dark = np.ma.filled(image.norm(image.get_array()) < 0.55, False)
+    for (row, column), text in texts.items():
+        color = "white" if dark[row, column] else "black"
+        style = {"ha": "center", "va": "center", "color": color, "fontsize": fontsize}
+        ax.text(column, row, text, parse_math=False, **style)

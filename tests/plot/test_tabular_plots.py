@@ -1,0 +1,89 @@
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from mcext import MDP, control, envs, plot, predict, solve
+
+pytestmark = pytest.mark.unsanitized
+
+LAKE = MDP.from_gymnasium("FrozenLake-v1", is_slippery=False)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def written(ax):
+    """Each text by its row and column."""
+    return {text.get_position()[::-1]: text.get_text() for text in ax.texts}
+
+
+def test_a_value_grid_leaves_states_without_data_blank():
+    values = predict(LAKE, solve(LAKE, gamma=0.5).policy, episodes=5, gamma=0.5, rng=0)
+    ax = plot.value_grid(values)
+    np.testing.assert_array_equal(ax.images[0].get_array().filled(np.nan).ravel(), values.mean)
+    assert written(ax)[3, 2] == "1"
+    assert len(written(ax)) == np.isfinite(values.mean).sum() < 16
+
+
+def test_a_racetrack_cell_shows_its_best_state():
+    track = envs.racetrack(["S.....F"], noise=0)
+    image = plot.value_grid(solve(track), track).images[0].get_array()
+    assert image.tolist() == [[-3, -2, -2, -1, -1, -1]]
+
+
+@pytest.mark.parametrize(("name", "cell"), [("FrozenLake-v1", (3, 2)), ("CliffWalking-v1", (2, 0))])
+def test_arrows_follow_each_environments_own_numbering(name, cell):
+    best = solve(MDP.from_gymnasium(name, is_slippery=False), gamma=0.9)
+    assert written(plot.policy_map(best, name))[cell] == "→"
+
+
+def test_labels_stay_text():
+    ax = plot.policy_map([1, -1, 0], (1, 3), symbols=[r"$\no$", "$x_"])
+    assert written(ax) == {(0, 0): "$x_", (0, 2): r"$\no$"}
+    ax.figure.canvas.draw()
+    learned = control(LAKE, episodes=2000, rng=0)
+    ax = plot.learning_curve({r"_$\no$": learned})
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [r"_$\no$"]
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), learned.history.value)
+    ax.figure.canvas.draw()
+
+
+def test_blackjack_maps_read_both_numberings_of_the_actions():
+    soft, hard = map(written, plot.blackjack_policy(solve(envs.blackjack())))
+    assert [soft[18, 8], soft[18, 9], hard[12, 3], hard[12, 4]] == list("SHHS")
+    _, hard = map(written, plot.blackjack_policy(control("Blackjack-v1", episodes=2000, rng=0)))
+    assert hard[20, 10] == "S"
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: plot.value_grid(np.zeros(48)), "does not hold 48 states"),
+        (lambda: plot.value_grid(np.zeros(500), "Taxi-v4"), "not a known grid"),
+        (lambda: plot.value_grid(np.zeros(5), envs.five_states()), "is not \\(row, column"),
+        (lambda: plot.policy_map([0, 4], (1, 2), symbols="ab"), r"policy\[1\] is 4"),
+        (lambda: plot.blackjack_values(solve(LAKE)), "must be a result for envs.blackjack"),
+        (lambda: plot.learning_curve([1, 2]), "must be a result of control"),
+    ],
+)
+def test_what_cannot_be_drawn_is_named(draw, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        draw()
+
+
+def test_the_example_draws_the_books_figures():
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/sutton_barto_chapter_5.py")
+    assert len(example["figure_5_1"]().axes) == 4
+    assert written(example["figure_5_2"](episodes=10**6).axes[1])[16, 6] == "S"
+    ordinary, weighted = (
+        line.get_ydata() for line in example["figure_5_3"](100, 1000).axes[0].lines
+    )
+    assert weighted[0] < 0.5 < 2 < ordinary[0]
+    assert max(weighted[-1], ordinary[-1]) < 0.02
+    assert len(example["figure_5_4"](2, 1000).axes[0].lines) == 3
