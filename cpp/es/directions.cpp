@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "base/parallel.hpp"
@@ -28,6 +29,13 @@ Directions::Directions(std::size_t count, std::size_t genes, std::size_t popsize
 
 int Directions::team_for(std::size_t rows) const {
   return team_size(threads_, kMultiplyAddNanoseconds * (rows + 3) * vectors_.size());
+}
+
+// The last directions grow so slowly that, for most of a run, they stretch by less than rounding.
+std::size_t Directions::noticeable(std::size_t used) const {
+  constexpr double kRounding = std::numeric_limits<double>::epsilon();
+  while (used > 0 && odds(used - 1) * overlap(used - 1, used - 1) < kRounding) --used;
+  return used;
 }
 
 double Directions::shrinkage(std::size_t used) const {
@@ -83,13 +91,13 @@ void Directions::add_directions(Matrix<const double> rows, Matrix<const double> 
 }
 
 void Directions::stretch(Matrix<const double> rows, std::size_t used, const Visit& visit) {
-  const Matrix<double> dots = project(rows, used);
+  const Matrix<double> dots = project(rows, noticeable(used));
   for (std::size_t row = 0; row < rows.rows; ++row) solve(dots.row(row));
   add_directions(rows, dots, visit);
 }
 
 void Directions::unstretch(Matrix<const double> rows, std::size_t used, const Visit& visit) {
-  const Matrix<double> dots = project(rows, used);
+  const Matrix<double> dots = project(rows, noticeable(used));
   for (std::size_t row = 0; row < rows.rows; ++row) solve_inverse(dots.row(row));
   add_directions(rows, dots, visit);
 }
@@ -114,6 +122,7 @@ std::vector<double> Directions::variance_form(std::size_t used) const {
 }
 
 void Directions::write_variances(std::span<double> variances, std::size_t used) const {
+  used = noticeable(used);
   const std::vector<double> form = variance_form(used);
   std::ranges::fill(variances, 1.0);
   add_directions(directions(used), {form.data(), used, used},

@@ -41,6 +41,7 @@ class Directions {
   }
   double overlap(std::size_t a, std::size_t b) const { return overlaps_[a * count() + b]; }
   double odds(std::size_t direction) const { return rates_[direction] / (1 - rates_[direction]); }
+  std::size_t noticeable(std::size_t used) const;
   int team_for(std::size_t rows) const;
 
   Matrix<double> project(Matrix<const double> rows, std::size_t used);
