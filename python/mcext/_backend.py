@@ -77,7 +77,7 @@ def seed_from(rng: Rng) -> int:
     """The 64-bit key of a call's random streams. A generator that is passed in advances."""
     try:
         if rng is None or type(rng) is int:
-            # The same value as below, in half the time.
+            # The same value as below, in less time.
             return int(np.random.PCG64(rng).random_raw())
         return int(np.random.default_rng(rng).integers(2**64, dtype=np.uint64))
     except (TypeError, ValueError) as error:
