@@ -17,9 +17,10 @@ using Offsets = Array<std::int64_t>;
 constexpr py::ssize_t kSumsARow = 8;
 static_assert(sizeof(Moments) == kSumsARow * sizeof(double) && sizeof(Totals) == sizeof(Moments));
 
-std::span<const bool> by_pair(const Model& model, const Flags& flags) {
-  require(flags.size() == model.void_pair(), "expected one flag for each pair");
-  return view(flags);
+template <class T>
+std::span<const T> by_pair(const Model& model, const Array<T>& values) {
+  require(values.size() == model.void_pair(), "expected one value for each pair");
+  return view(values);
 }
 
 std::span<const std::int64_t> ascending(const Offsets& offsets) {
@@ -77,6 +78,12 @@ Flags model_without_dead_ends(const Model& model, const Flags& allowed) {
   return kept;
 }
 
+py::object model_rescaled(const Model& model, const Numbers& policy, double tolerance) {
+  Numbers table({model.states(), model.actions()});
+  const bool sound = rescale_policy(model, by_pair(model, policy), tolerance, mutable_view(table));
+  return sound ? py::object(table) : py::none();
+}
+
 std::unique_ptr<Chain> make_chain(const Model& model, const Numbers& policy, const Numbers& start,
                                   bool exploring, int threads) {
   const auto table = view(policy);
@@ -93,8 +100,10 @@ std::uint64_t chain_count_steps(const Chain& chain, std::uint64_t seed, std::uin
 }
 
 py::tuple chain_sample(const Chain& chain, std::uint64_t seed, std::uint64_t horizon,
-                       const Offsets& bounds, int threads, const py::object& progress) {
+                       const Offsets& bounds, const Numbers& policy, int threads,
+                       const py::object& progress) {
   const Draw draw{seed, horizon, ascending(bounds)};
+  const auto propensities = by_pair(chain.model(), policy);
   require(draw.bounds.size() > 1 && draw.bounds.front() == 0, "bounds must start from 0");
   const py::ssize_t episodes = draw.bounds.back();
   Flags truncated(episodes);
@@ -116,7 +125,7 @@ py::tuple chain_sample(const Chain& chain, std::uint64_t seed, std::uint64_t hor
                             mutable_view(propensity)};
   {
     const Unlocked unlocked;
-    write_steps(chain, std::move(traces), by_step, threads);
+    write_steps(chain.model(), propensities, traces, by_step, threads);
   }
   return py::make_tuple(offsets, state, action, reward, propensity, truncated, final_state);
 }
@@ -125,12 +134,11 @@ void chain_tally(const Chain& chain, std::uint64_t seed, std::uint64_t horizon,
                  const Offsets& bounds, const Numbers& ratios, const Estimator& estimator,
                  Numbers& sums, int threads, const py::object& progress) {
   const Model& model = chain.model();
-  require(ratios.size() == 0 || ratios.size() == model.void_pair(), "expected a ratio a pair");
   const Draw draw{seed, horizon, ascending(bounds)};
-  const auto by_pair = view(ratios);
+  const auto weights = ratios.size() == 0 ? view(ratios) : by_pair(model, ratios);
   const Sums out = sums_in(sums, estimator.by_pair ? model.void_pair() : model.states());
   const Unlocked unlocked(progress);
-  tally_chain(chain, draw, by_pair, estimator, out, threads);
+  tally_chain(chain, draw, weights, estimator, out, threads);
 }
 
 void log_tally(std::uint32_t states, std::uint32_t actions, const Offsets& offsets,
@@ -154,13 +162,25 @@ void log_tally(std::uint32_t states, std::uint32_t actions, const Offsets& offse
   tally_log(log, chunks, table, estimator, out, threads);
 }
 
-void merge(Numbers& sums, Numbers other) {
+std::size_t keys_in(const Numbers& sums) {
   require(matrix(sums).rows > kStartRows, "the sums have the wrong shape");
-  const std::size_t keys = matrix(sums).rows - kStartRows - 1;
-  const Sums out = sums_in(sums, keys);
-  const Sums in = sums_in(other, keys);
+  return matrix(sums).rows - kStartRows - 1;
+}
+
+void merge(Numbers& sums, Numbers& other) {
+  const Sums out = sums_in(sums, keys_in(sums));
+  const Sums in = sums_in(other, keys_in(sums));
   const Unlocked unlocked;
   merge_sums(out, in.moments, *in.totals);
+}
+
+py::tuple mean_and_stderr(Numbers& sums) {
+  const std::span<const Moments> rows = sums_in(sums, keys_in(sums)).moments;
+  Numbers mean(py::ssize_t(rows.size()));
+  Numbers error(py::ssize_t(rows.size()));
+  std::ranges::transform(rows, mean.mutable_data(), &Moments::mean);
+  std::ranges::transform(rows, error.mutable_data(), &Moments::standard_error);
+  return py::make_tuple(mean, error);
 }
 
 void bind(py::module_& module) {
@@ -168,6 +188,7 @@ void bind(py::module_& module) {
   py::class_<Model>(module, "Model")
       .def(py::init(&make_model), arg("states"), arg("actions"), exact("offsets"),
            exact("next_state"), exact("probability"), exact("reward"), exact("terminated"))
+      .def("rescaled", model_rescaled, arg("policy"), arg("tolerance"))
       .def("steps_from", model_steps_from, arg("allowed"), arg("sources"))
       .def("steps_to", model_steps_to, arg("allowed"), arg("goals"))
       .def("without_dead_ends", model_without_dead_ends, arg("allowed"));
@@ -178,8 +199,8 @@ void bind(py::module_& module) {
       .def(py::init(&make_chain), py::keep_alive<1, 2>(), arg("model"), exact("policy"),
            exact("start"), arg("exploring"), arg("threads"))
       .def("count_steps", chain_count_steps, arg("seed"), arg("horizon"), arg("episodes"))
-      .def("sample", chain_sample, arg("seed"), arg("horizon"), exact("bounds"), arg("threads"),
-           arg("progress"))
+      .def("sample", chain_sample, arg("seed"), arg("horizon"), exact("bounds"), exact("policy"),
+           arg("threads"), arg("progress"))
       .def("tally", chain_tally, arg("seed"), arg("horizon"), exact("bounds"), exact("ratios"),
            arg("estimator"), exact("sums"), arg("threads"), arg("progress"));
   module.def("tally_log", log_tally, arg("states"), arg("actions"), exact("offsets"),
@@ -187,6 +208,7 @@ void bind(py::module_& module) {
              exact("truncated"), exact("bounds"), exact("target"), arg("estimator"), exact("sums"),
              arg("threads"), arg("progress"));
   module.def("merge", merge, exact("sums"), exact("other"));
+  module.def("mean_and_stderr", mean_and_stderr, exact("sums"));
 }
 
 const KernelGroup kGroup("prediction", bind);

@@ -25,16 +25,30 @@ bool is_worth_folding(const Model& model) {
 
 }  // namespace
 
+bool rescale_policy(const Model& model, std::span<const double> policy, double tolerance,
+                    std::span<double> out) {
+  for (std::size_t first = 0; first < policy.size(); first += model.actions()) {
+    const std::size_t end = first + model.actions();
+    const bool acts = model.offsets()[first] < model.offsets()[end];
+    double total = 0;
+    for (std::size_t pair = first; pair < end; ++pair) {
+      if (!(policy[pair] >= 0) || (acts && !model.available(pair) && policy[pair] > 0))
+        return false;
+      total += policy[pair];
+    }
+    if (!(std::abs(total - 1) <= tolerance) && (acts || total > 0)) return false;
+    for (std::size_t pair = first; pair < end; ++pair) out[pair] = acts ? policy[pair] / total : 0;
+  }
+  return true;
+}
+
 Chain::Chain(const Model& model, std::span<const double> policy, std::span<const double> start,
              bool exploring, int threads)
-    : model_(model),
-      policy_(policy.begin(), policy.end()),
-      folded_(is_worth_folding(model)),
-      exploring_(exploring) {
+    : model_(model), folded_(is_worth_folding(model)), exploring_(exploring) {
   expect(policy.size() == model.void_pair());
   expect(start.size() == (exploring ? model.void_pair() : model.states()));
   for (std::size_t state = 0; state < model.states(); ++state) {
-    width_ = std::max(width_, checked_width(state));
+    width_ = std::max(width_, checked_width(policy, state));
   }
   const std::size_t rows = model.states() + 1;
   const std::size_t block = divide_up(kCellsATask, width_);
@@ -43,29 +57,29 @@ Chain::Chain(const Model& model, std::span<const double> policy, std::span<const
   parallel_for(divide_up(rows, block), team, [&](std::size_t task, int) {
     AliasBuilder builder;
     const std::size_t end = std::min(rows, (task + 1) * block);
-    for (std::size_t state = task * block; state < end; ++state) build_row(builder, state);
+    for (std::size_t state = task * block; state < end; ++state) build_row(builder, policy, state);
   });
   build_starts(start);
   if (!folded_ || exploring_) outcome_cells_ = model.outcome_cells(threads);
 }
 
-std::size_t Chain::checked_width(std::size_t state) const {
+std::size_t Chain::checked_width(std::span<const double> policy, std::size_t state) const {
   std::size_t width = 0;
   double total = 0;
   for (std::size_t pair = state * model_.actions(); pair < (state + 1) * model_.actions(); ++pair) {
-    if (policy_[pair] == 0) continue;
-    expect(policy_[pair] > 0 && model_.available(pair));
-    total += policy_[pair];
+    if (policy[pair] == 0) continue;
+    expect(policy[pair] > 0 && model_.available(pair));
+    total += policy[pair];
     width += folded_ ? model_.offsets()[pair + 1] - model_.offsets()[pair] : 1;
   }
   expect(total == 0 || std::abs(total - 1) < 1e-7);
   return width;
 }
 
-void Chain::build_row(AliasBuilder& builder, std::size_t state) {
-  const std::size_t end = std::min((state + 1) * model_.actions(), policy_.size());
+void Chain::build_row(AliasBuilder& builder, std::span<const double> policy, std::size_t state) {
+  const std::size_t end = std::min((state + 1) * model_.actions(), policy.size());
   for (std::size_t pair = state * model_.actions(); pair < end; ++pair) {
-    const double share = policy_[pair];
+    const double share = policy[pair];
     if (share == 0) continue;
     if (!folded_) {
       builder.add(pair, share);

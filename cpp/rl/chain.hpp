@@ -11,6 +11,12 @@
 
 namespace mcext::prediction {
 
+// Copies a policy with its rows rescaled to sum to 1, and those of terminal states set to 0.
+// Returns false, with `out` unfinished, at a row that is not within `tolerance` of what it should
+// be.
+bool rescale_policy(const Model& model, std::span<const double> policy, double tolerance,
+                    std::span<double> out);
+
 // Every state has an alias row of the same width. In a folded chain its items are outcomes, and a
 // step takes one random word. Otherwise they are pairs, and a second word draws the outcome: that
 // saves copying a dense model for every policy.
@@ -23,7 +29,6 @@ class Chain {
         bool exploring, int threads);
 
   const Model& model() const { return model_; }
-  std::span<const double> policy() const { return policy_; }
   bool folded() const { return folded_; }
   bool exploring() const { return exploring_; }
   std::size_t width() const { return width_; }
@@ -39,12 +44,11 @@ class Chain {
   }
 
  private:
-  std::size_t checked_width(std::size_t state) const;
-  void build_row(AliasBuilder& builder, std::size_t state);
+  std::size_t checked_width(std::span<const double> policy, std::size_t state) const;
+  void build_row(AliasBuilder& builder, std::span<const double> policy, std::size_t state);
   void build_starts(std::span<const double> start);
 
   const Model& model_;
-  Buffer<double> policy_;
   bool folded_;
   bool exploring_;
   std::size_t width_ = 1;

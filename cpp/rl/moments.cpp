@@ -1,6 +1,7 @@
 #include "rl/moments.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace mcext::prediction {
 namespace {
@@ -63,6 +64,15 @@ void Moments::raise_exponent(double higher) {
     yy += other.yy;
   }
   visits = all_visits;
+}
+
+// By the delta method, the variance is sum((x - mean y)^2) / (sum(y)^2 - sum(y^2)). That is
+// s^2 / n when every y is 1.
+double Moments::standard_error() const {
+  const double shift = d / y;
+  const double squares = std::max(dd - shift * (2 * dy - shift * yy), 0.0);
+  const double pairs = y * y - yy;
+  return pairs > 1e-12 * yy ? std::sqrt(squares / pairs) : std::numeric_limits<double>::quiet_NaN();
 }
 
 // The binomial expansions of (d + shift)^k.

@@ -59,6 +59,10 @@ struct Moments {
 
   void merge(Moments other);
 
+  // NaN without data. The standard error needs two episodes.
+  double mean() const { return center + d / y; }
+  double standard_error() const;
+
  private:
   [[gnu::always_inline]] void add_aligned(const Sample& sample) {
     const double deviation = sample.x - center * sample.y;

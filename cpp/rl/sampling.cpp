@@ -25,8 +25,8 @@ class Tracer {
   Tracer(const Chain& chain, const Draw& draw, const EpisodeColumns& out)
       : chain_(chain), draw_(draw), out_(out) {}
 
-  // Leaves each episode's length in the offset that follows it.
-  Buffer<std::uint32_t> trace(std::size_t chunk, Scratch& scratch) {
+  // Returns the chunk's steps, and leaves each episode's length in the offset that follows it.
+  std::size_t trace(std::size_t chunk, Scratch& scratch) {
     const std::size_t first = draw_.bounds[chunk];
     const std::size_t end = draw_.bounds[chunk + 1];
     scratch.begin.resize(end - first);
@@ -38,13 +38,16 @@ class Tracer {
       record(path, scratch.outcomes.data() + steps);
     }
     refuse_above_limit(steps_ += steps);
-    Buffer<std::uint32_t> ordered(steps);
-    std::uint32_t* target = ordered.data();
-    for (std::size_t episode = first; episode < end; ++episode) {
-      const std::uint32_t* source = scratch.outcomes.data() + scratch.begin[episode - first];
-      target = std::copy_n(source, out_.offsets[episode + 1], target);
+    return steps;
+  }
+
+  void append_in_order(std::size_t chunk, const Scratch& scratch,
+                       Buffer<std::uint32_t>& out) const {
+    const std::int64_t* lengths = &out_.offsets[draw_.bounds[chunk] + 1];
+    for (std::size_t episode = 0; episode < scratch.begin.size(); ++episode) {
+      const std::uint32_t* source = scratch.outcomes.data() + scratch.begin[episode];
+      out.insert(out.end(), source, source + lengths[episode]);
     }
-    return ordered;
   }
 
  private:
@@ -74,12 +77,11 @@ class Tracer {
   std::atomic<std::uint64_t> steps_ = 0;
 };
 
-void write_chunk(const Chain& chain, std::span<const std::uint32_t> trace, std::size_t step,
-                 const StepColumns out) {
-  const Outcome* outcomes = chain.model().outcomes();
-  const std::uint32_t* pairs = chain.model().pairs();
-  const double* policy = chain.policy().data();
-  const std::size_t actions = chain.model().actions();
+void write_chunk(const Model& model, const double* policy, std::span<const std::uint32_t> trace,
+                 std::size_t step, const StepColumns out) {
+  const Outcome* outcomes = model.outcomes();
+  const std::uint32_t* pairs = model.pairs();
+  const std::size_t actions = model.actions();
   for (const std::uint32_t row : trace) {
     const Outcome outcome = outcomes[row];
     const std::uint32_t pair = pairs[row];
@@ -107,12 +109,20 @@ std::uint64_t count_steps(const Chain& chain, const Draw& draw) {
 
 Traces trace_episodes(const Chain& chain, const Draw& draw, const EpisodeColumns& out,
                       int threads) {
-  Traces traces(draw.bounds.size() - 1);
-  const int team = team_for_chunks(threads, traces.size());
+  const std::size_t chunks = draw.bounds.size() - 1;
+  const int team = team_for_chunks(threads, chunks);
+  Traces traces{std::vector<Buffer<std::uint32_t>>(team), std::vector<Traces::Chunk>(chunks)};
   std::vector<Scratch> scratches(team);
   Tracer tracer(chain, draw, out);
-  parallel_for(traces.size(), team, [&](std::size_t chunk, int worker) {
-    traces[chunk] = tracer.trace(chunk, scratches[worker]);
+  parallel_for(chunks, team, [&](std::size_t chunk, int worker) {
+    const std::size_t steps = tracer.trace(chunk, scratches[worker]);
+    Buffer<std::uint32_t> kept = std::move(traces.by_thread[worker]);
+    // Its share and a little more. Pages that stay untouched cost nothing.
+    if (kept.empty())
+      kept.reserve(std::min<std::size_t>(steps * chunks / team * 3 / 2, kMaxSampledSteps));
+    traces.chunks[chunk] = {std::size_t(worker), kept.size(), steps};
+    tracer.append_in_order(chunk, scratches[worker], kept);
+    traces.by_thread[worker] = std::move(kept);
     advance(draw.bounds[chunk + 1] - draw.bounds[chunk]);
   });
   out.offsets[0] = 0;
@@ -120,18 +130,20 @@ Traces trace_episodes(const Chain& chain, const Draw& draw, const EpisodeColumns
   return traces;
 }
 
-void write_steps(const Chain& chain, Traces traces, const StepColumns& out, int threads) {
+void write_steps(const Model& model, std::span<const double> policy, const Traces& traces,
+                 const StepColumns& out, int threads) {
+  const std::size_t chunks = traces.chunks.size();
   std::vector<std::size_t> first_step{0};
-  for (const auto& trace : traces) first_step.push_back(first_step.back() + trace.size());
+  for (const auto& chunk : traces.chunks) first_step.push_back(first_step.back() + chunk.steps);
   // A thread takes neighbouring chunks, or all would wait for the same huge page to be cleared.
-  const int team = team_for_chunks(threads, traces.size());
-  const std::size_t run = divide_up(traces.size(), 2 * std::size_t(team));
-  parallel_for(divide_up(traces.size(), run), team, [&](std::size_t task, int) {
-    const std::size_t end = std::min(traces.size(), (task + 1) * run);
-    for (std::size_t chunk = task * run; chunk < end; ++chunk) {
+  const int team = team_for_chunks(threads, chunks);
+  const std::size_t run = divide_up(chunks, 2 * std::size_t(team));
+  parallel_for(divide_up(chunks, run), team, [&](std::size_t task, int) {
+    for (std::size_t chunk = task * run; chunk < std::min(chunks, (task + 1) * run); ++chunk) {
       check_interrupt();
-      write_chunk(chain, traces[chunk], first_step[chunk], out);
-      traces[chunk] = Buffer<std::uint32_t>();
+      const auto [thread, begin, steps] = traces.chunks[chunk];
+      const std::span trace(traces.by_thread[thread].data() + begin, steps);
+      write_chunk(model, policy.data(), trace, first_step[chunk], out);
     }
   });
 }

@@ -31,8 +31,18 @@ struct StepColumns {
   std::span<double> propensity;
 };
 
-// For each chunk, the outcome of every step in order.
-using Traces = std::vector<Buffer<std::uint32_t>>;
+// The outcome of every step. A thread appends its chunks to one buffer, which is large enough for
+// huge pages.
+struct Traces {
+  struct Chunk {
+    std::size_t thread;
+    std::size_t begin;
+    std::size_t steps;
+  };
+
+  std::vector<Buffer<std::uint32_t>> by_thread;
+  std::vector<Chunk> chunks;
+};
 
 // The threads worth starting for this many chunks, each of which is at least half a millisecond.
 int team_for_chunks(int threads, std::size_t chunks);
@@ -41,6 +51,7 @@ std::uint64_t count_steps(const Chain& chain, const Draw& draw);
 
 // Sampling has two halves because the number of steps is known only after the first.
 Traces trace_episodes(const Chain& chain, const Draw& draw, const EpisodeColumns& out, int threads);
-void write_steps(const Chain& chain, Traces traces, const StepColumns& out, int threads);
+void write_steps(const Model& model, std::span<const double> policy, const Traces& traces,
+                 const StepColumns& out, int threads);
 
 }  // namespace mcext::prediction

@@ -1,7 +1,6 @@
 """What `predict` was asked and what it found, and when two such findings can be merged."""
 
 import math
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -43,8 +42,7 @@ class Question(NamedTuple):
         return engine.prediction.Estimator(self.gamma, *options, per_decision, counted)
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
+class Evidence(NamedTuple):
     """What a call of `predict` found.
 
     Attributes:
@@ -113,7 +111,7 @@ class Evidence:
         if self.policy is not None:
             policy = np.full((len(states), len(actions)), np.nan)
             policy[np.ix_(*places)] = self.policy
-        return replace(self, sums=sums, states=states, actions=actions, policy=policy)
+        return self._replace(sums=sums, states=states, actions=actions, policy=policy)
 
 
 def _union(first: Labels, second: Labels) -> Labels:

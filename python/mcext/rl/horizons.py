@@ -47,7 +47,7 @@ def plan_episodes(graph: Graph, target: Table, behavior: Table, start: Start, ga
     idle, trapped = graph.fate(allowed)
     unfinished = trapped if behavior is target else graph.never_finishing(target > 0, idle)
     plan = Plan(behavior, NO_LIMIT, NO_LIMIT)
-    if idle.any():
+    if np.count_nonzero(idle):
         reached = graph.steps_from(allowed, start) >= 0
         plan = plan._replace(behavior=np.where(idle[:, None], 0, behavior), idle=idle & reached)
     if gamma < 1:
@@ -70,7 +70,7 @@ def _discounted(
     """A visit counts only if enough steps follow it, or the late visits would be biased."""
     tail = tail_steps(gamma)
     counted = graph.mdp.n_states + max(tail, LONG_EPISODE)
-    if unfinished.any():
+    if np.count_nonzero(unfinished):
         steps = graph.steps_from(plan.behavior > 0, start)
         plan = plan._replace(per_decision=bool((steps[unfinished] >= 0).any()))
         if (steps[trapped] >= 0).any():

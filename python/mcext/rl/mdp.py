@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mcext import _checks
 from mcext._backend import Backend
 from mcext.rl import model_arrays, model_gymnasium, outcomes
 from mcext.rl.labels import Codes
 from mcext.rl.outcomes import Outcomes
-from mcext.rl.policies import Mask, PolicyLike, Table
+from mcext.rl.policies import SUM_TOLERANCE, Mask, PolicyLike, Table
 from mcext.rl.spaces import Spaces
 from mcext.rl.starts import Start, checked_start
 
@@ -156,8 +157,17 @@ class MDP(Spaces):
         table[self.available] = combine.reduceat(column, self.offsets[:-1][self.available.ravel()])
         return table
 
-    def policy_table(self, policy: PolicyLike, name: str = "policy") -> Table:
-        """Any form of policy as checked `(S, A)` probabilities, all zero in terminal states."""
+    def policy_table(
+        self, policy: PolicyLike, name: str = "policy", engine: Backend | None = None
+    ) -> Table:
+        """Any form of policy as checked `(S, A)` probabilities, all zero in terminal states.
+
+        With an `engine`, a kernel accepts a sound table in one pass.
+        """
+        if engine and type(policy) is np.ndarray and policy.shape == self.available.shape:
+            numbers = _checks.float_array(name, policy, finite=False)
+            if (table := self.kernel_model(engine).rescaled(numbers, SUM_TOLERANCE)) is not None:
+                return table
         return self._checked_table(policy, name, needed=~self.terminal, unused=self.terminal)
 
     def checked_start(self, start: Any = None) -> Start:

@@ -1,5 +1,7 @@
 """Monte-Carlo prediction: a policy's values as averages of returns."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,7 +135,7 @@ def _from_log(
 
 def _from_env(env: DiscreteEnv, request: Request, question: Question, engine: Backend) -> Evidence:
     refuse_start(request.start)
-    target, behavior = _tables(env, request)
+    target, behavior = _tables(env.policy_table, request)
     off_policy = behavior is not target
     _refuse_uncovered(env, (target > 0) & (behavior == 0) & behavior.any(axis=1, keepdims=True))
     counted, horizon = NO_LIMIT, question.max_steps
@@ -151,9 +153,9 @@ def _from_env(env: DiscreteEnv, request: Request, question: Question, engine: Ba
 
 
 def _from_model(mdp: MDP, request: Request, question: Question, engine: Backend) -> Evidence:
-    target, behavior = _tables(mdp, request)
+    target, behavior = _tables(partial(mdp.policy_table, engine=engine), request)
     start, graph = mdp.checked_start(request.start), Graph(mdp, engine)
-    if question.of == "states":
+    if start.exploring and question.of == "states":
         start = Start(start.distribution)  # A state's value needs the policy's own first action.
     ratios = ON_POLICY if behavior is target else _ratios(graph, target, behavior, start)
     if question.max_steps is None:
@@ -174,12 +176,12 @@ def _from_model(mdp: MDP, request: Request, question: Question, engine: Backend)
     )
 
 
-def _tables(env: MDP | DiscreteEnv, request: Request) -> tuple[Table, Table]:
+def _tables(check: Callable[[PolicyLike, str], Table], request: Request) -> tuple[Table, Table]:
     """The target and the behaviour, which are one object if they are equal."""
-    target = env.policy_table(request.policy)
+    target = check(request.policy, "policy")
     if request.behavior is None:
         return target, target
-    behavior = env.policy_table(request.behavior, "behavior")
+    behavior = check(request.behavior, "behavior")
     return target, target if np.array_equal(target, behavior) else behavior
 
 

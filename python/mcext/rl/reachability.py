@@ -58,14 +58,14 @@ class Graph:
 
     def fate(self, allowed: Mask) -> Fate:
         stuck = self.never_finishing(allowed)
-        if not stuck.any():
+        if not np.count_nonzero(stuck):
             return Fate(stuck, stuck)
         idle = stuck & (self.steps_to(allowed, self.mdp.pays) < 0)
         return Fate(idle, self.never_finishing(allowed, idle) if idle.any() else stuck)
 
     def refuse_reaching(self, allowed: Mask, start: Start, states: Mask, message: str) -> None:
         """Raises if one of `states` can be reached. `message` has a place for its name."""
-        if states.any():
+        if np.count_nonzero(states):
             reached = states & (self.steps_from(allowed, start) >= 0)
             if reached.any():
                 self.refuse(reached, message)

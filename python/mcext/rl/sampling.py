@@ -50,7 +50,7 @@ def sample(
     _check_memory(episodes, episodes)
     with Progress(progress, episodes, "episodes") as report:
         if isinstance(env, MDP):
-            table, begin = env.policy_table(policy), env.checked_start(start)
+            table, begin = env.policy_table(policy, engine=engine), env.checked_start(start)
             return _from_model(
                 env, engine, table, begin, episodes, max_steps, seed_from(rng), report
             )
@@ -81,7 +81,7 @@ def _from_model(
     _check_memory(episodes, steps)
     bounds = chains.chunk_bounds(episodes, steps)
     offsets, state, action, reward, propensity, truncated, final_state = chain.sample(
-        seed, horizon, bounds, engine.threads, report
+        seed, horizon, bounds, policy, engine.threads, report
     )
     if start.exploring:
         first = offsets[:-1]

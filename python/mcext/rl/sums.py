@@ -62,19 +62,6 @@ def empty_sums(keys: int) -> Sums:
     return np.zeros((keys - START, COLUMNS))
 
 
-def mean_and_stderr(moments: Sums) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """sum(x) / sum(y) for each row, and its standard error by the delta method.
-
-    The variance is sum((x - mean * y)^2) / (sum(y)^2 - sum(y^2)): s^2 / n when every y is 1.
-    """
-    _, _, center, y, d, dd, dy, yy = moments.T
-    with np.errstate(all="ignore"):
-        shift = d / y
-        squares = np.maximum(dd - shift * (2 * dy - shift * yy), 0)
-        pairs = y * y - yy
-        return center + shift, np.sqrt(squares / np.where(pairs > 1e-12 * yy, pairs, np.nan))
-
-
 def start_weights(sums: Sums) -> Weights:
     count, exponent, _, y, _, _, _, yy = sums[START_WEIGHTS].tolist()
     if not yy > 0:

@@ -25,6 +25,7 @@ class Values:
 
     def __init__(self, question: Question, evidence: Evidence, engine: Backend) -> None:
         self._question, self._evidence, self._engine = question, evidence, engine
+        self._shape = question.shape(evidence.states, evidence.actions)
 
     @property
     def states(self) -> Labels:
@@ -69,7 +70,7 @@ class Values:
     @cached_property
     def start(self) -> Estimate:
         """The value of the start distribution."""
-        value, stderr = (column[layout.START] for column in self._statistics)
+        value, stderr = (column[self._size] for column in self._statistics)
         if self.episodes == 0:
             return Estimate.normal(value, stderr, 0, doubts=["there are no episodes"])
         figures = {"events": self._totals.effective_events}
@@ -130,19 +131,19 @@ class Values:
         return f"Values({seen} in {self.steps:,} steps)\nstart: {self.start}"
 
     @property
-    def _shape(self) -> tuple[int, ...]:
-        return self._question.shape(self.states, self.actions)
+    def _size(self) -> int:
+        return len(self._evidence.sums) + layout.START
 
-    @cached_property
+    @property
     def _totals(self) -> Totals:
         return Totals.of(self._evidence.sums)
 
     @cached_property
     def _statistics(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return layout.mean_and_stderr(self._evidence.sums)
+        return self._engine.prediction.mean_and_stderr(self._evidence.sums)
 
     def _completed(self, column: NDArray[np.float64]) -> NDArray[np.float64]:
-        table = column[: layout.START].reshape(self._shape)
+        table = column[: self._size].reshape(self._shape)
         for known, value in ((self._evidence.zero, 0), (self._evidence.unknown, np.nan)):
             if known is not None:
                 table[known] = value

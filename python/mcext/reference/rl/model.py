@@ -33,6 +33,7 @@ class Model:
         self.reward: list[float] = reward.tolist()
         self.terminated: list[bool] = terminated.tolist()
         self.most_outcomes_of_a_state = int(np.diff(offsets[::actions]).max())
+        self.available = np.diff(offsets).reshape(states, actions) > 0
         self._alias_rows: dict[int, AliasRow] = {}
 
     def pairs(self, state: int) -> range:
@@ -48,6 +49,18 @@ class Model:
             probabilities = self.probability[rows.start : rows.stop]
             self._alias_rows[pair] = AliasRow(rows, probabilities, len(rows))
         return self._alias_rows[pair].draw(word)
+
+    def rescaled(self, policy: NDArray[np.float64], tolerance: float) -> NDArray[np.float64] | None:
+        """A policy with rows that sum to 1, or 0 in terminal states. None if one is far from it."""
+        table = np.zeros(policy.shape)
+        for state, (row, available) in enumerate(zip(policy, self.available, strict=True)):
+            total, acts = sum(row.tolist()), available.any()
+            if not (row >= 0).all() or (acts and row[~available].any()):
+                return None
+            if abs(total - 1) > tolerance and (acts or total > 0):
+                return None
+            table[state] = row / total if acts else 0
+        return table
 
     def steps_from(self, allowed: Flags, sources: Flags) -> NDArray[np.int32]:
         """The fewest allowed steps from a source to each state, the episode still going, or -1."""

@@ -83,3 +83,16 @@ def merge(sums: NDArray[np.float64], other: NDArray[np.float64]) -> None:
     for row in np.flatnonzero(other[:-1, 0]):
         sums[row] = Moments(*sums[row].tolist()).plus(Moments(*other[row].tolist()))
     sums[-1] = add_totals(sums[-1].tolist(), other[-1].tolist())
+
+
+def mean_and_stderr(sums: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """sum(x) / sum(y) for each row of moments, and its standard error by the delta method.
+
+    The variance is sum((x - mean * y)^2) / (sum(y)^2 - sum(y^2)): s^2 / n when every y is 1.
+    """
+    _, _, center, y, d, dd, dy, yy = sums[:-1].T
+    with np.errstate(all="ignore"):
+        shift = d / y
+        squares = np.maximum(dd - shift * (2 * dy - shift * yy), 0)
+        pairs = y * y - yy
+        return center + shift, np.sqrt(squares / np.where(pairs > 1e-12 * yy, pairs, np.nan))

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from mcext.reference.base import each_word, random_block
 from mcext.reference.rl.alias import AliasRow
 from mcext.reference.rl.model import Model
-from mcext.reference.rl.moments import merge
+from mcext.reference.rl.moments import mean_and_stderr, merge
 from mcext.reference.rl.tally import Estimator, Step, tally
 
-__all__ = ["Chain", "Estimator", "Model", "merge", "tally_log"]
+__all__ = ["Chain", "Estimator", "Model", "mean_and_stderr", "merge", "tally_log"]
 
 Numbers: TypeAlias = NDArray[np.float64]
 Offsets: TypeAlias = NDArray[np.int64]
@@ -66,7 +66,7 @@ class Chain:
         return sum(len(self.episode(seed, number, horizon)[0]) for number in range(episodes))
 
     def sample(
-        self, seed: int, horizon: int, bounds: Offsets, threads: int, progress: Progress
+        self, seed: int, horizon: int, bounds: Offsets, policy: Numbers, threads: int, progress: Progress
     ) -> tuple[NDArray[Any], ...]:
         """Offsets; each step's state, action, reward and propensity; each episode's end."""
         model = self.model
@@ -78,7 +78,7 @@ class Chain:
             np.cumsum([0] + [len(path) for path, _ in episodes], dtype=np.int64),
             *np.divmod(np.array(pairs, np.int32), model.actions),
             np.array([model.reward[row] for row in rows], np.float64),
-            np.array([self.policy[pair] for pair in pairs], np.float64),
+            policy.ravel()[pairs],
             np.array([cut for _, cut in episodes], bool),
             np.array(
                 [model.next_state[path[-1]] if path else -1 for path, _ in episodes], np.int32
