@@ -1,5 +1,6 @@
 """A model under a policy, ready for the kernels, and the split of its episodes into chunks."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,8 +52,10 @@ def chunk_bounds(
     """Where each chunk of at least `least` episodes begins, and where the last ends.
 
     Sums are added chunk by chunk, so the split must not depend on the threads or the workers.
+    A larger job has both more chunks and longer ones.
     """
     work = steps + 4 * episodes
-    most = min(work // max(STEPS_A_CHUNK, STEPS_A_KEY * keys), episodes // least, MAX_CHUNKS)
+    size = max(STEPS_A_CHUNK, STEPS_A_KEY * keys, math.sqrt(work * STEPS_A_CHUNK / 16))
+    most = min(work // size, episodes // least, MAX_CHUNKS)
     chunks = 1 << max(int(most).bit_length() - 1, 0)
     return np.array([episodes * chunk // chunks for chunk in range(chunks + 1)], np.int64)
