@@ -50,7 +50,7 @@ def test_columns_share_their_labels():
     assert labels.describe(found, 2) == '2 ("end")'
 
 
-def test_interleaved_rows_are_grouped_by_id():
+def test_interleaved_rows_are_sorted_by_id():
     log = three_episodes()
     assert log.offsets.tolist() == [0, 2, 5, 6]
     assert log.reward.tolist() == [2, 5, 1, 3, 6, 4]
@@ -63,7 +63,14 @@ def test_interleaved_rows_are_grouped_by_id():
 def test_shuffled_rows_with_steps_equal_sorted_ones(order):
     table = np.array([[0, 0, 0, 1, 2, 2, 2], range(7), range(7), range(7), [0, 1, 2, 0, 0, 1, 2]])
     shuffled = table[:, order]
-    assert Episodes(*shuffled[:4], step=shuffled[4]) == Episodes(*table[:4])
+    log = Episodes(*shuffled[:4], step=shuffled[4])
+    assert log[np.argsort(log.state[log.offsets[:-1]])] == Episodes(*table[:4])
+
+
+def test_grouped_rows_stay_where_they_are():
+    log = Episodes(["e2", "e2", "e10"], None, [0, 0, 0], [1, 2, 3], step=[0, 1, 0])
+    assert (log.reward.tolist(), log.source_rows) == ([1, 2, 3], None)
+    assert three_episodes().source_rows.tolist() == [1, 4, 0, 2, 5, 3]
 
 
 def test_indexing():

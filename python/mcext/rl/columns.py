@@ -12,6 +12,8 @@ from mcext.rl.labels import Codes, Labels, RowError
 # A probability of 1 that was computed in float32 can be this much larger.
 ROUNDING = 1e-6
 
+MAX_ROWS = 2**31 - 1
+
 # The rows in episode order, or None if they are in order as given.
 Order: TypeAlias = NDArray[np.intp] | None
 
@@ -30,7 +32,7 @@ def arrange(
 ) -> tuple[Any, ...]:
     """The parts of `Episodes`. Unless `copy`, they may share memory with the columns."""
     reward = finite_numbers("reward", reward)
-    rows = len(reward)
+    rows = _checks.integer("the number of rows", len(reward), 0, MAX_ROWS)
     states, (state,) = labels.encode(state=np.zeros(rows, np.int8) if state is None else state)
     actions, (action,) = labels.encode(action=action)
     require_length("state", state, rows)
@@ -54,7 +56,8 @@ def arrange(
     if truncated is not None:
         cut = _cut_episodes(flags("truncated", truncated), offsets, order)
     numbers = in_order(reward, copy), in_order(propensity, copy)
-    return offsets, in_order(state), in_order(action), *numbers, cut, states, actions, final_state
+    codes = in_order(state), in_order(action)
+    return offsets, *codes, *numbers, cut, states, actions, final_state, order
 
 
 def refuse(name: str, values: NDArray[Any], bad: NDArray[np.bool_], problem: str) -> None:
@@ -99,28 +102,32 @@ def flags(name: str, column: Any) -> NDArray[np.bool_]:
 
 
 def _group_rows(episode: Any, step: Any, rows: int) -> tuple[NDArray[np.int64], Order]:
-    """The episodes' offsets, and the order of the rows.
-
-    Episodes are sorted by id, so that no result depends on the order of the rows.
-    """
+    """The episodes' offsets, and the order of the rows. Rows that must move are sorted by id."""
     if episode is None:
         return np.arange(rows + 1, dtype=np.int64), None
     ids = _sort_keys("episode", episode, rows)
     steps = None if step is None else _sort_keys("step", step, rows, allow_labels=False)
-    order = None
-    if (ids[1:] < ids[:-1]).any():
-        order = np.argsort(ids, kind="stable") if steps is None else np.lexsort((steps, ids))
-    elif steps is not None and ((steps[1:] <= steps[:-1]) & (ids[1:] == ids[:-1])).any():
-        order = np.lexsort((steps, ids))
-    if order is not None:
-        ids = ids[order]
-        if steps is not None:
-            steps = steps[order]
-            repeated = (ids[1:] == ids[:-1]) & (steps[1:] == steps[:-1])
-            _refuse_in_order("step", repeated, order[1:], "repeats a step of the same episode")
-    boundary = np.ones(rows + 1, bool)
+    offsets = _runs(ids)
+    sorted_ids = np.sort(ids[offsets[:-1]])
+    in_order = not (sorted_ids[1:] == sorted_ids[:-1]).any()
+    if steps is not None and in_order:
+        in_order = not ((steps[1:] <= steps[:-1]) & (ids[1:] == ids[:-1])).any()
+    if in_order:
+        return offsets, None
+    order = np.argsort(ids, kind="stable") if steps is None else np.lexsort((steps, ids))
+    ids = ids[order]
+    if steps is not None:
+        steps = steps[order]
+        repeated = (ids[1:] == ids[:-1]) & (steps[1:] == steps[:-1])
+        _refuse_in_order("step", repeated, order[1:], "repeats a step of the same episode")
+    return _runs(ids), order
+
+
+def _runs(ids: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each run of equal values starts, and where the last ends."""
+    boundary = np.ones(len(ids) + 1, bool)
     np.not_equal(ids[1:], ids[:-1], out=boundary[1:-1])
-    return np.flatnonzero(boundary).astype(np.int64, copy=False), order
+    return np.flatnonzero(boundary).astype(np.int64, copy=False)
 
 
 def _sort_keys(name: str, column: Any, rows: int, *, allow_labels: bool = True) -> NDArray[Any]:

@@ -21,7 +21,7 @@ class Episodes:
 
     Args:
         episode: Each row's episode id, or None if every row is an episode. Rows of different
-            episodes may be interleaved. Episodes are kept in the order of their ids.
+            episodes may be interleaved. If rows have to move, episodes are sorted by id.
         state: Indices or labels, or None if there is one state.
         action: Indices or labels.
         reward: The reward that followed the action.
@@ -37,6 +37,7 @@ class Episodes:
         truncated: One flag an episode.
         final_state: The place of each episode's last `next_state` or -1; None if not logged.
         states, actions: `range(n)` for indices, or else the sorted labels.
+        source_rows: For each step, the row that it came from; None if no row moved.
     """
 
     offsets: NDArray[np.int64]
@@ -48,6 +49,7 @@ class Episodes:
     states: Labels
     actions: Labels
     final_state: Codes | None
+    source_rows: NDArray[np.intp] | None
 
     def __init__(
         self,
@@ -76,12 +78,12 @@ class Episodes:
         states: Labels,
         actions: Labels,
         final_state: Codes | None = None,
+        source_rows: NDArray[np.intp] | None = None,
     ) -> Self:
         """Takes over contiguous arrays of these very types, with no check and no copy."""
         self = cls.__new__(cls)
-        self._hold(
-            offsets, state, action, reward, propensity, truncated, states, actions, final_state
-        )
+        arrays = offsets, state, action, reward, propensity, truncated
+        self._hold(*arrays, states, actions, final_state, source_rows)
         return self
 
     def _hold(self, *parts: Any) -> None:
@@ -166,7 +168,7 @@ class Episodes:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Episodes):
             return NotImplemented
-        pairs = ((getattr(self, name), getattr(other, name)) for name in _PARTS)
+        pairs = ((getattr(self, name), getattr(other, name)) for name in _PARTS[:-1])
         return all(
             a == b if isinstance(a, range | tuple) else np.array_equal(a, b) for a, b in pairs
         )
@@ -226,10 +228,11 @@ def restore(*parts: Any) -> Episodes:
         "propensity": (np.float64, steps, 5e-324, 1 + columns.ROUNDING),
         "truncated": (np.bool_, count, 0, 1),
         "final_state": (np.int32, count, -1, episodes.n_states - 1),
+        "source_rows": (np.intp, steps, 0, steps - 1),
     }
     for name, (dtype, size, low, high) in expected.items():
         part = getattr(episodes, name)
-        if part is None and name in ("propensity", "final_state"):
+        if part is None and name in ("propensity", "final_state", "source_rows"):
             continue
         fits = isinstance(part, np.ndarray) and part.dtype == dtype and part.shape == (size,)
         if not fits or (size and not (low <= part.min() and part.max() <= high)):

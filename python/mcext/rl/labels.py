@@ -1,6 +1,7 @@
 """States and actions: integers from 0 to 2^24 are indices, and any other values are labels."""
 
 import numbers
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_INDEX = 2**24
+
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,38})([.,]0)?")
 
 # What each row or column of a table stands for: `range(n)` for indices, else the sorted labels.
 Labels: TypeAlias = range | tuple[Any, ...]
@@ -99,6 +102,12 @@ def is_index(value: Any) -> bool:
     """Whole floats count, since one empty cell turns a data frame's integers into them."""
     is_number = type(value) is int or isinstance(value, numbers.Real | np.bool_)
     return is_number and bool(0 <= value <= MAX_INDEX and value == int(value))
+
+
+def integer_from(text: str) -> int | None:
+    """The integer that "7" or "7.0" spells. "007" and "7.00" are other labels, and give None."""
+    match = _INTEGER.fullmatch(text)
+    return int(match[1]) if match else None
 
 
 def is_missing(value: Any) -> bool:

@@ -8,6 +8,9 @@ MIN_ESS_SHARE = 0.3
 MIN_EVENTS = 20
 MAX_WEIGHT_ERRORS = 3
 
+# A bias of this many standard errors lowers an interval's coverage from 95% to 94%.
+HARMLESS_BIAS = 0.3
+
 
 def effective_events(squares: float, fourth_powers: float) -> float:
     """How many outcomes carry the variance: (sum d^2)^2 / sum d^4 over centred outcomes d.
@@ -44,14 +47,22 @@ def doubts(
     elif ess is not None and share < 0.999 and (ess < MIN_ESS or share < MIN_ESS_SHARE):
         found.append(f"the weights are uneven: {count:,} {unit} count as only {ess:,.0f}")
     if mean_weight is not None:
-        allowed = MAX_WEIGHT_ERRORS * mean_weight_stderr + 1e-6
-        if not (math.isfinite(mean_weight) and abs(mean_weight - 1) <= allowed):
-            found.append(
-                f"the mean weight is {mean_weight:.4g}, not 1: the {unit} miss part of what the "
-                "target does, or their probabilities are wrong"
-            )
+        harmless = HARMLESS_BIAS / math.sqrt(ess or count or 1)
+        found += mean_weight_doubts(mean_weight, mean_weight_stderr, harmless=harmless, unit=unit)
     if events == 0:
         found.append(f"all {unit} had the same outcome, so a rare one may have been missed")
     elif events is not None and events * share < MIN_EVENTS and not found:
         found.append(f"the spread rests on only about {events * share:.0f} unusual {unit}")
     return found
+
+
+def mean_weight_doubts(
+    mean: float, stderr: float, *, harmless: float, unit: str = "episodes"
+) -> list[str]:
+    """Importance weights have mean 1. A gap within chance, or too small to matter, passes."""
+    if math.isfinite(mean) and abs(mean - 1) <= max(MAX_WEIGHT_ERRORS * stderr, harmless, 1e-6):
+        return []
+    return [
+        f"the mean weight is {mean:.4g}, not 1: the {unit} miss part of what the target does, "
+        "or their probabilities are wrong"
+    ]

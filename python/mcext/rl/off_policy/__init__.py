@@ -1,0 +1,1 @@
+"""The parts of `evaluate` and `compare`: targets, models, intervals and diagnostics."""

@@ -1,0 +1,66 @@
+"""The state-action pairs that a log shows."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcext._backend import Backend
+from mcext.rl.episodes import Episodes
+from mcext.rl.off_policy.weighting import Floats, Slots
+
+# A table of every state and action is used while it is no larger than this, or than the log.
+SMALL_TABLE = 2**18
+
+
+class Pairs:
+    """One entry for each pair seen, by state and then action. Memory follows their number.
+
+    Attributes:
+        state, action: Places in the log's `states` and `actions`.
+        count: How many steps show the pair.
+        certain: Whether one of them has propensity 1.
+    """
+
+    def __init__(self, log: Episodes, engine: Backend) -> None:
+        self.n_states, width = log.n_states, log.n_actions
+        self.slots = Slots(log.state, log.action, width, self.n_states * width)
+        self.is_sparse = self.slots.size > max(SMALL_TABLE, log.steps)
+        if self.is_sparse:
+            self.keys, pair = np.unique(self.slots.of_steps(), return_inverse=True)
+            self.slots = Slots(log.state, pair.astype(np.int32), 0, len(self.keys))
+        propensity = np.empty(0) if log.propensity is None else log.propensity
+        count, certain = engine.evaluation.count_slots(self.slots, propensity, engine.threads)
+        self._seen = np.flatnonzero(count)
+        if not self.is_sparse:
+            self.keys = self._seen
+        self.state, self.action = np.divmod(self.keys, width)
+        self.count, self.certain = count[self._seen], certain[self._seen]
+
+    @cached_property
+    def visited(self) -> NDArray[np.bool_]:
+        """For each state, whether the log acts in it."""
+        visited = np.zeros(self.n_states, bool)
+        visited[self.state] = True
+        return visited
+
+    @cached_property
+    def of_steps(self) -> NDArray[np.intp]:
+        """Each step's pair."""
+        pair_of_slot = np.zeros(self.slots.size, np.intp)
+        pair_of_slot[self._seen] = np.arange(len(self._seen))
+        return pair_of_slot[self.slots.of_steps()]
+
+    def by_slot(self, values: Floats) -> Floats:
+        """One value a pair, spread over the kernels' table."""
+        table = np.zeros(self.slots.size)
+        table[self._seen] = values
+        return table
+
+    def sum_by_state(self, values: NDArray[np.generic]) -> Floats:
+        return np.bincount(self.state, values.astype(np.float64), self.n_states).astype(np.float64)
+
+    def frequencies(self) -> Floats:
+        """For each step, the share of its state's visits that took its action."""
+        share: Floats = self.count / self.sum_by_state(self.count)[self.state]
+        return share[self.of_steps]

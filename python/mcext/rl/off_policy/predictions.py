@@ -1,0 +1,108 @@
+"""Predicted values at each logged step, and the user's own `q` turned into them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcext import _checks
+from mcext.rl import columns, labels, policies
+from mcext.rl.episodes import Episodes
+from mcext.rl.labels import Labels
+from mcext.rl.off_policy.pairs import Pairs
+from mcext.rl.off_policy.targets import Target, in_step_order
+from mcext.rl.off_policy.weighting import Floats
+
+
+class Predictions(NamedTuple):
+    """One value a step.
+
+    Attributes:
+        q: The target's value after the logged action.
+        v: Its value in the logged state: the mean of Q under its probabilities.
+        leverage: For a model fitted to the log, how far the step's residual moves its start value.
+    """
+
+    q: Floats
+    v: Floats
+    leverage: Floats | None = None
+
+    def baseline(self, log: Episodes) -> Floats:
+        """Each episode's predicted value."""
+        baseline, started = np.zeros(len(log)), log.lengths > 0
+        baseline[started] = self.v[log.offsets[:-1][started]]
+        return baseline
+
+    def residual(self, log: Episodes, gamma: float) -> Floats:
+        """r[t] + gamma v[t + 1] - q[t], with v = 0 after the last step."""
+        residual = gamma * np.roll(self.v, -1)
+        residual[log.offsets[1:] - 1] = 0
+        residual += log.reward
+        residual -= self.q
+        return residual
+
+    def direct_terms(self, log: Episodes, gamma: float) -> Floats:
+        """One value an episode, whose mean is the direct estimate and whose spread is its error."""
+        if self.leverage is None:
+            return self.baseline(log)
+        episode = np.repeat(np.arange(len(log)), log.lengths)
+        noise = np.bincount(episode, self.leverage * self.residual(log, gamma), len(log))
+        terms: Floats = self.baseline(log) + (noise - noise.mean())
+        return terms
+
+
+def from_user(
+    q: Any, log: Episodes, pairs: Pairs, target: Target, row_order: str | None
+) -> Predictions:
+    """From an `(S, A)` table, `{state: {action: value}}`, or a tuple `(q, v)` of columns."""
+    if isinstance(q, tuple):
+        if len(q) != 2:
+            raise ValueError(f"a tuple for q must hold two columns (q, v), not {len(q)}")
+        taken, mean = (
+            in_step_order(log, name, columns.finite_numbers(name, column), row_order)
+            for name, column in zip(("q[0]", "q[1]"), q, strict=True)
+        )
+        return Predictions(taken, mean)
+    if target.of_pairs is None:
+        raise ValueError("without a policy by state, q must be a tuple (q, v) of columns")
+    if hasattr(q, "iloc"):  # A pandas frame is read by its labels.
+        q = q.to_dict("index")
+    table, actions = _from_mapping(q, log) if isinstance(q, Mapping) else _from_table(q, log)
+    policy = policies.policy_table(
+        target.policy, log.states, actions, needed=pairs.visited, partial=True
+    )
+    known = np.isfinite(table)
+    lacking = pairs.visited & ((policy * known).sum(axis=1) < 1 - 1e-9)
+    if lacking.any():
+        state = labels.quote(log.states[int(np.argmax(lacking))])
+        raise ValueError(f"q has no finite value for an action that policy takes in state {state}")
+    table = np.where(known, table, 0.0)
+    action = log.action
+    if actions != log.actions and not isinstance(actions, range):
+        action = labels.locate(actions, log.actions)[action]
+    return Predictions(table[log.state, action], (policy * table).sum(axis=1)[log.state])
+
+
+def _from_table(q: Any, log: Episodes) -> tuple[Floats, Labels]:
+    table = _checks.float_array("q", q, 2, finite=False)
+    for size, known in zip(table.shape, (log.states, log.actions), strict=True):
+        if size < len(known) or (size > len(known) and isinstance(known, tuple)):
+            raise ValueError(f"q must have shape {log.n_states, log.n_actions}, not {table.shape}")
+    actions = range(table.shape[1]) if isinstance(log.actions, range) else log.actions
+    return table[: log.n_states], actions
+
+
+def _from_mapping(q: Mapping[Any, Any], log: Episodes) -> tuple[Floats, Labels]:
+    for state, row in q.items():
+        if not isinstance(row, Mapping):
+            raise TypeError(f"q[{labels.quote(state)}] must map actions to values, not {row!r}")
+    actions = labels.labels_of([*log.actions, *(action for row in q.values() for action in row)])
+    advice = "give q as a tuple (q, v) of columns"
+    _checks.fits_in_memory("a table for q", 32 * log.n_states * len(actions), advice)
+    row_of_entry = np.repeat(labels.locate(log.states, q), [len(row) for row in q.values()])
+    column = labels.locate(actions, (action for row in q.values() for action in row))
+    values = [value for row in q.values() for value in row.values()]
+    # States that are not in the log go to a last row, which is dropped.
+    table = np.full((log.n_states + 1, len(actions)), np.nan)
+    table[row_of_entry, column] = _checks.float_array("q", values, 1, finite=False)
+    return table[:-1], actions
