@@ -15,7 +15,8 @@
 
 namespace mcext::logged {
 
-// The fields are described in mcext.rl.off_policy.weighting.Weighting. An empty span stands for None.
+// The fields are described in mcext.rl.off_policy.weighting.Weighting. An empty span stands for
+// None.
 struct Weighting {
   std::span<const std::int64_t> offsets;
   std::span<const double> reward;

@@ -10,6 +10,9 @@ namespace {
 template <class Value>
 using Lanes = std::array<Value, kResampleGroup>;
 
+// Every thread keeps sums for each time. Long episodes get fewer threads, to bound the memory.
+constexpr std::size_t kMostTimes = 1 << 21;
+
 // floor(2^32 P(count <= k)) for a Poisson count with mean 1.
 constexpr std::array<std::uint32_t, 10> kPoissonLimits{
     1580030168, 3160060337, 3950075421, 4213413783, 4279248373,
@@ -94,7 +97,9 @@ double shift(const Walk& walk, const Totals<Real>& totals, const Group<Real>& gr
 
 void resample(const Weighting& weighting, std::uint64_t seed, int threads, Matrix<double> shifts) {
   const Walk walk(weighting);
-  const int team = team_size(threads, 0.5 * weighting.reward.size() * shifts.rows);
+  const int team =
+      int(std::min<std::size_t>(team_size(threads, 0.5 * weighting.reward.size() * shifts.rows),
+                                1 + kMostTimes / (walk.times() + 1)));
   with_totals(walk, threads, [&](const auto& totals) {
     parallel_for(divide_up(shifts.rows, kResampleGroup), team, [&](std::size_t index, int) {
       const auto group = add_up(walk, totals, seed, index);

@@ -64,7 +64,9 @@ def test_extreme_weights_still_give_the_return(backend, steps, propensity, targe
 @pytest.mark.parametrize("estimator", ["is", "pdis", "wis", "wpdis", "wdr"])
 def test_every_weight_zero(backend, estimator, interval):
     log = log_of(*[[(0, 0, 1, 0.5), (1, 0, 1, 0.5)]] * 3)
-    found = evaluate(log, [1, 1], estimator=estimator, interval=interval, backend=backend)
+    found = evaluate(
+        log, [1, 1], estimator=estimator, interval=interval, resamples=20, backend=backend
+    )
     assert math.isnan(found.value) if estimator.startswith("w") else found.value == 0
     assert not found.reliable
     assert "every weight is zero" in found.notes[0]

@@ -27,10 +27,14 @@ def arrange(
     step: Any = None,
     next_state: Any = None,
     truncated: Any = None,
+    done: Any = None,
     *,
     copy: bool,
 ) -> tuple[Any, ...]:
-    """The parts of `Episodes`. Unless `copy`, they may share memory with the columns."""
+    """The parts of `Episodes`. Unless `copy`, they may share memory with the columns.
+
+    `done` marks each episode's last row, and an episode without one was cut short.
+    """
     reward = finite_numbers("reward", reward)
     rows = _checks.integer("the number of rows", len(reward), 0, MAX_ROWS)
     states, (state,) = labels.encode(state=np.zeros(rows, np.int8) if state is None else state)
@@ -55,6 +59,11 @@ def arrange(
     cut = np.zeros(len(offsets) - 1, bool)
     if truncated is not None:
         cut = _cut_episodes(flags("truncated", truncated), offsets, order)
+    if done is not None:
+        done = in_order(done).copy()
+        cut |= ~done[offsets[1:] - 1]
+        done[offsets[1:] - 1] = False
+        _refuse_in_order("done", done, order, "ends an episode that has later rows")
     numbers = in_order(reward, copy), in_order(propensity, copy)
     codes = in_order(state), in_order(action)
     return offsets, *codes, *numbers, cut, states, actions, final_state, order

@@ -31,7 +31,9 @@ class Row(NamedTuple):
         low, high = self.difference.interval
         if not self.difference.reliable:
             return "unreliable"
-        return "better" if low > 0 else "worse" if high < 0 else "unclear"
+        # The logged policy differs from itself by rounding, with an interval of no width.
+        rounding = 1e-9 * abs(self.estimate.value) + 1e-4 * self.estimate.stderr
+        return "better" if low > rounding else "worse" if high < -rounding else "unclear"
 
 
 @dataclass(frozen=True, repr=False)

@@ -119,8 +119,7 @@ class Episodes:
         if self.final_state is None:
             return None
         following = np.roll(self.state, -1)
-        started = self.lengths > 0
-        following[self.offsets[1:][started] - 1] = self.final_state[started]
+        following[self.offsets[1:] - 1] = self.final_state
         return following
 
     def returns(
@@ -184,7 +183,7 @@ class Episodes:
         """The constructor's columns, with places in `states` and `actions` for labels."""
         lengths = self.lengths
         truncated = np.zeros(self.steps, bool)
-        truncated[self.offsets[1:][self.truncated & (lengths > 0)] - 1] = True
+        truncated[self.offsets[1:][self.truncated] - 1] = True
         table = {
             "episode": np.repeat(np.arange(len(self)), lengths),
             "step": np.arange(self.steps) - np.repeat(self.offsets[:-1], lengths),
@@ -237,6 +236,6 @@ def restore(*parts: Any) -> Episodes:
         fits = isinstance(part, np.ndarray) and part.dtype == dtype and part.shape == (size,)
         if not fits or (size and not (low <= part.min() and part.max() <= high)):
             raise ValueError(f"the saved episodes are damaged: {name} is not valid")
-    if episodes.offsets[0] != 0 or episodes.offsets[-1] != steps or (episodes.lengths < 0).any():
+    if episodes.offsets[0] != 0 or episodes.offsets[-1] != steps or (episodes.lengths < 1).any():
         raise ValueError("the saved episodes are damaged: offsets is not valid")
     return episodes

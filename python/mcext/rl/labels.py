@@ -98,6 +98,15 @@ def plain(value: Any) -> Any:
     return value
 
 
+def hashable(value: Any) -> Any:
+    """A label from a file, with tuples for its lists and records."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple | np.ndarray):
+        return tuple(map(hashable, value))
+    return value
+
+
 def is_index(value: Any) -> bool:
     """Whole floats count, since one empty cell turns a data frame's integers into them."""
     is_number = type(value) is int or isinstance(value, numbers.Real | np.bool_)

@@ -1,7 +1,7 @@
 """Off-policy estimators (Precup, Sutton and Singh 2000; Thomas and Brunskill 2016).
 
-The formula that they share is in `mcext.rl.off_policy.weighting.Weighting`. Weights are kept as logarithms,
-so that no product of ratios overflows.
+`Weighting` gives the formula that they share. Weights are kept as logarithms, so that no product
+of ratios overflows.
 """
 
 import math
@@ -88,7 +88,7 @@ def resample(
 
 
 class _WeightedLog:
-    """The terms of the estimate, each with its episode, time, log weight and discounted residual."""
+    """The estimate's terms, each with its episode, time, log weight and discounted residual."""
 
     def __init__(self, weighting: Weighting) -> None:
         self.normalize = weighting.normalize
@@ -163,7 +163,7 @@ def _log_weights(weighting: Weighting) -> list[Floats]:
     if weighting.target is not None and weighting.propensity is not None:
         slots = slice(None) if weighting.slots is None else weighting.slots.of_steps()
         ratio = weighting.target[slots] / weighting.propensity
-    return [np.cumsum([0, *np.log(ratio[a:b])]) for a, b in pairwise(weighting.offsets)]
+    return [np.cumsum([0.0, *np.log(ratio[a:b])]) for a, b in pairwise(weighting.offsets)]
 
 
 def _unseen_share(weighting: Weighting) -> float:

@@ -23,7 +23,7 @@ from mcext.rl.off_policy.settings import BOUNDS, ESTIMATORS, Estimator, Settings
 from mcext.rl.off_policy.targets import Target
 from mcext.rl.off_policy.weighting import Figures, Floats, Weighting
 
-# The bootstrap keeps three sums for each time and each of 32 resamples, on every thread.
+# The bootstrap keeps three sums for each time and each of 32 resamples.
 BOOTSTRAP_BYTES = 3 * 32 * 16
 
 
@@ -39,7 +39,7 @@ class Evaluator:
                 "read_episodes makes them from a file or a data frame"
             )
         if not log.steps:
-            raise ValueError("episodes is empty: it has no steps")
+            raise ValueError("episodes is empty")
         self.log, self.settings, self._engine, self._progress = log, settings, engine, progress
         self._seed = seed_from(rng) if settings.interval == "bootstrap" else 0
         self._fitted: tuple[Target, Predictions] | None = None
@@ -63,6 +63,8 @@ class Evaluator:
             )
         return self.log.propensity
 
+    # Rewards or weights that overflow are reported in the notes.
+    @np.errstate(over="ignore", invalid="ignore")
     def run(self, target: Target, estimator: Estimator, q: Any = None) -> tuple[Estimate, Estimate]:
         """The target's value, and its difference from the logged policy's."""
         weighting = self._weighting(target, estimator, q)
@@ -175,14 +177,9 @@ class Evaluator:
     def _resample(self, weighting: Weighting) -> Floats:
         engine, resamples = self._engine, self.settings.resamples
         if weighting.per_decision:
-            longest, threads = (
-                self.log.lengths.max(),
-                engine.threads or engine.base.default_threads(),
-            )
+            longest = self.log.lengths.max()
             what = f"the bootstrap of an episode of {longest:,} steps"
-            _checks.fits_in_memory(
-                what, BOOTSTRAP_BYTES * longest * min(threads, resamples / 32 + 1)
-            )
+            _checks.fits_in_memory(what, BOOTSTRAP_BYTES * longest, 'use interval="normal"')
         with Progress(self._progress, resamples, "resamples") as progress:
             return engine.evaluation.resample(
                 weighting, resamples, self._seed, engine.threads, progress

@@ -34,7 +34,7 @@ class FittedModel:
 
         # A cut says nothing of where a step leads. Equal lengths point to a cut as well.
         lengths = log.lengths
-        cut = (log.truncated | (lengths.min() == lengths.max())) & (lengths > 0)
+        cut = log.truncated | (lengths.min() == lengths.max())
         self._time_limit = int(lengths.max()) if cut.any() else None
         self._count = self._from_other_folds(self._pair)
         self._reward = self._from_other_folds(self._pair, log.reward) / np.maximum(self._count, 1)
@@ -95,7 +95,7 @@ class FittedModel:
             q = self._reward + self._transitions @ v
             v, previous = self._sum_by_state(policy * q), v
             yield q, v
-            if np.abs(v - previous).max() <= SETTLED * np.abs(v).max():
+            if not np.abs(v - previous).max() > SETTLED * np.abs(v).max():
                 return
 
     def _record(self, predicted: Predictions, q: Floats, v: Floats, steps: Any) -> None:
@@ -110,7 +110,7 @@ class FittedModel:
     def _leverage(self, policy: Floats, sweeps: int) -> Floats:
         """How often the target is at each step's pair in the model, over how often the log is."""
         log = self._log
-        first = self._state[self._pair[log.offsets[:-1][log.lengths > 0]]] % self._n_states
+        first = self._state[self._pair[log.offsets[:-1]]] % self._n_states
         here = np.tile(np.bincount(first, minlength=self._n_states) / len(log), FOLDS)
         occupancy, backward = np.zeros(len(policy)), self._transitions.T
         for _ in range(sweeps):

@@ -29,9 +29,7 @@ class Predictions(NamedTuple):
 
     def baseline(self, log: Episodes) -> Floats:
         """Each episode's predicted value."""
-        baseline, started = np.zeros(len(log)), log.lengths > 0
-        baseline[started] = self.v[log.offsets[:-1][started]]
-        return baseline
+        return self.v[log.offsets[:-1]]
 
     def residual(self, log: Episodes, gamma: float) -> Floats:
         """r[t] + gamma v[t + 1] - q[t], with v = 0 after the last step."""
@@ -45,8 +43,7 @@ class Predictions(NamedTuple):
         """One value an episode, whose mean is the direct estimate and whose spread is its error."""
         if self.leverage is None:
             return self.baseline(log)
-        episode = np.repeat(np.arange(len(log)), log.lengths)
-        noise = np.bincount(episode, self.leverage * self.residual(log, gamma), len(log))
+        noise = np.add.reduceat(self.leverage * self.residual(log, gamma), log.offsets[:-1])
         terms: Floats = self.baseline(log) + (noise - noise.mean())
         return terms
 
@@ -68,6 +65,8 @@ def from_user(
     if hasattr(q, "iloc"):  # A pandas frame is read by its labels.
         q = q.to_dict("index")
     table, actions = _from_mapping(q, log) if isinstance(q, Mapping) else _from_table(q, log)
+    if isinstance(log.actions, tuple) and not isinstance(target.policy, Mapping):
+        table, actions = table[:, labels.locate(actions, log.actions)], log.actions
     policy = policies.policy_table(
         target.policy, log.states, actions, needed=pairs.visited, partial=True
     )
@@ -78,7 +77,7 @@ def from_user(
         raise ValueError(f"q has no finite value for an action that policy takes in state {state}")
     table = np.where(known, table, 0.0)
     action = log.action
-    if actions != log.actions and not isinstance(actions, range):
+    if isinstance(actions, tuple):
         action = labels.locate(actions, log.actions)[action]
     return Predictions(table[log.state, action], (policy * table).sum(axis=1)[log.state])
 

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+
+from mcext import evaluate
+from mcext.cli import main
+from tests.rl.logs import bandit
+
+LOG = bandit(2000)
+COLUMNS = ["--episode", "None", "--state", "None", "--action", "item", "--reward", "click"]
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = LOG.to_frame()[["action", "reward", "propensity"]]
+    frame.set_axis(["item", "click", "pscore"], axis=1).to_csv("log.csv", index=False)
+    (tmp_path / "new.csv").write_text("item,probability\n0,0.3\n1,0.7\n")
+    (tmp_path / "usual.csv").write_text("action\n0\n")
+    np.save("table.npy", [[0.3, 0.7]])
+
+
+def test_it_prints_the_comparison(capsys):
+    assert main(["evaluate", "log.csv", "--policy", "new.csv", *COLUMNS]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert "2,000 episodes" in lines[0]
+    assert [(*line.split()[:2], line.split()[-1]) for line in lines[4:]] == [
+        ("new", "wpdis", "better"),
+        ("new", "wdr", "better"),
+    ]
+
+
+def test_json_and_plot(capsys, tmp_path):
+    policies = [f"--policy={name}" for name in ("new.csv", "table.npy", "usual.csv", "uniform")]
+    options = ["--estimator", "is", "--json", "--plot", "picture.png"]
+    assert main(["evaluate", "log.csv", *policies, *COLUMNS, *options]) == 0
+    values = [row["value"] for row in json.loads(capsys.readouterr().out)["rows"]]
+    forms = [[0.3, 0.7]], [[0.3, 0.7]], [0], [[0.5, 0.5]]
+    assert values == pytest.approx([evaluate(LOG, form, estimator="is").value for form in forms])
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ([], "name it with --action NAME"),
+        (COLUMNS[2:], "--episode None if each row is one"),
+        ([*COLUMNS, "--propensity", "None"], "pass --estimate-propensities if"),
+    ],
+)
+def test_advice_is_in_the_terms_of_the_command_line(capsys, options, advice):
+    assert main(["evaluate", "log.csv", "--policy", "new.csv", *options]) == 2
+    assert advice in capsys.readouterr().err
