@@ -158,7 +158,7 @@ class Episodes:
         if isinstance(key, slice):
             return np.arange(*key.indices(len(self)))
         if np.ndim(key) == 1:
-            return np.arange(len(self))[np.asarray(key, None if len(key) else np.int64)]
+            return np.ravel(np.arange(len(self))[np.asarray(key, None if len(key) else np.int64)])
         index = operator.index(key)
         if not -len(self) <= index < len(self):
             raise IndexError(f"episode {index} is out of range: there are {len(self):,}")
@@ -184,7 +184,7 @@ class Episodes:
         lengths = self.lengths
         truncated = np.zeros(self.steps, bool)
         truncated[self.offsets[1:][self.truncated] - 1] = True
-        table = {
+        table: dict[str, NDArray[Any] | None] = {
             "episode": np.repeat(np.arange(len(self)), lengths),
             "step": np.arange(self.steps) - np.repeat(self.offsets[:-1], lengths),
             "state": self.state,

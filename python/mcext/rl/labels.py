@@ -76,7 +76,7 @@ def decode(labels: Labels, codes: NDArray[np.integer[Any]]) -> NDArray[Any]:
     """The labels at `codes`. Indices stay as they are; among labels -1 becomes None."""
     if isinstance(labels, range):
         return codes
-    return np.fromiter((*labels, None), object, len(labels) + 1)[codes]
+    return np.fromiter((*labels, None), object, len(labels) + 1).take(codes)
 
 
 def describe(labels: Labels, place: int) -> str:

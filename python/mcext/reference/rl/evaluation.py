@@ -7,6 +7,7 @@ of ratios overflows.
 import math
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,7 +101,7 @@ class _WeightedLog:
         discount = weighting.gamma**self.time
         residual = weighting.reward if weighting.residual is None else weighting.residual
         self.residual = discount * residual
-        self.returns = np.bincount(self.episode, discount * weighting.reward, self.count)
+        self.returns: NDArray[Any] = np.bincount(self.episode, discount * weighting.reward, self.count)
 
         paths = _log_weights(weighting)
         for path in paths:

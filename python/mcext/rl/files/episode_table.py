@@ -35,8 +35,8 @@ def read(
             found["episode"] = _across_files(found, table, span_files)
         elif "episode" not in found and roles["episode"] is not None:
             found["episode"] = _ids_from_flags(done, truncated, table, span_files)
-        required = [found.pop(role, None) for role in ("episode", "state", "action", "reward")]
-        parts = columns.arrange(*required, **found, truncated=truncated, done=done, copy=False)
+        found = {"episode": None, "state": None, **found, "truncated": truncated, "done": done}
+        parts = columns.arrange(**found, copy=False)
     return Episodes._trusted(*parts)
 
 

@@ -83,9 +83,10 @@ class FittedModel:
 
     def _restrict(self, target: Floats) -> Floats:
         """The target over the pairs that a fold knows or, if it takes none, the logged policy."""
-        policy = target * (self._count > 0)
+        policy: Floats = target * (self._count > 0)
         policy = np.where(self._sum_by_state(policy)[self._state] > 0, policy, self._count)
-        return policy / np.maximum(self._sum_by_state(policy), 1e-300)[self._state]
+        policy /= np.maximum(self._sum_by_state(policy), 1e-300)[self._state]
+        return policy
 
     def _sweeps(self, policy: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Q and V with one step to go, two steps, and so on until they settle."""
@@ -119,4 +120,4 @@ class FittedModel:
             here = backward @ flow
         others = len(log) - np.bincount(self._fold, minlength=FOLDS)
         ratio: Floats = occupancy * others.repeat(self._n_pairs) / np.maximum(self._count, 1)
-        return ratio[self._pair]
+        return ratio.take(self._pair)
