@@ -45,7 +45,8 @@ py::tuple table_greedy(const ActionValues& table) {
   return py::make_tuple(policy, v);
 }
 
-std::unique_ptr<Dynamics> make_dynamics(const Model& model, const ActionValues& table, int threads) {
+std::unique_ptr<Dynamics> make_dynamics(const Model& model, const ActionValues& table,
+                                        int threads) {
   const Unlocked unlocked;
   return std::make_unique<Dynamics>(model, table, threads);
 }
@@ -56,7 +57,8 @@ std::unique_ptr<TextbookControl> make_textbook(ActionValues& table, const Number
                                                bool exploring_starts, bool off_policy,
                                                bool bootstrap) {
   require(start.size() == 0 || std::size_t(start.size()) == table.states(), "a start a state");
-  require(behavior.size() == 0 || std::size_t(behavior.size()) == table.states() * table.actions(), "a probability a pair");
+  require(behavior.size() == 0 || std::size_t(behavior.size()) == table.states() * table.actions(),
+          "a probability a pair");
   require(max_steps > 0, "max_steps must be positive");
   const ControlSettings settings{seed, gamma, max_steps, exploring_starts, off_policy, bootstrap};
   return std::make_unique<TextbookControl>(table, settings, view(start), view(behavior));
@@ -97,8 +99,8 @@ std::uint64_t rollouts(const Dynamics& dynamics, ActionValues& table, Array<bool
   require(count > 0 && table.choices() > 0, "nothing to roll out");
   const auto flags = mutable_view(sampled);
   const Unlocked unlocked;
-  return learn_from_rollouts(dynamics, table, {seed, first, count, lookahead, gamma, step_size}, flags,
-                             threads);
+  return learn_from_rollouts(dynamics, table, {seed, first, count, lookahead, gamma, step_size},
+                             flags, threads);
 }
 
 void bind(py::module_& module) {

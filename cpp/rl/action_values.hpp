@@ -75,7 +75,8 @@ class ActionValues {
   // Makes the state greedy again, and says whether its choice may have changed.
   bool improve(std::uint32_t state) {
     const bool challenged = rivals_[state] > greedy_value(state);
-    if (challenged) [[unlikely]] choose_greedy(state);
+    if (challenged) [[unlikely]]
+      choose_greedy(state);
     return challenged;
   }
 

@@ -16,7 +16,8 @@ struct Lanes {
   // Takes a step in each, writes it down, and drops those that end. As one loop, its chain of
   // dependent loads would be too long for the processor to overlap one lane with the next.
   template <class Step, class Choose>
-  [[gnu::noinline]] void advance(Dynamics::View dynamics, std::uint64_t time, Step* steps, Choose choose) {
+  [[gnu::noinline]] void advance(Dynamics::View dynamics, std::uint64_t time, Step* steps,
+                                 Choose choose) {
     const std::size_t size = count;
     std::array<std::uint64_t, Lockstep::kLanes> bits;
     for (std::size_t lane = 0; lane < size; ++lane) {

@@ -1,5 +1,6 @@
 #include "rl/player.hpp"
 
+#include <cmath>
 #include <stdexcept>
 
 namespace mcext {
@@ -8,11 +9,16 @@ Player::Player(const ActionValues& table, const ControlSettings& settings,
                std::span<const double> start, std::span<const double> behavior)
     : table_(table), settings_(settings) {
   AliasBuilder builder;
+  double total = 0;
   for (std::uint32_t state = 0; state < start.size(); ++state) {
-    if (start[state] > 0 && table.policies()[state].count > 0) builder.add(state, start[state]);
+    if (!(start[state] > 0) || table.policies()[state].count == 0) continue;
+    builder.add(state, start[state]);
+    total += start[state];
+  }
+  if (!start.empty() && !(std::abs(total - 1) < 1e-7)) {
+    throw std::invalid_argument("the start is not a distribution over states that have actions");
   }
   starts_.resize(builder.size());
-  if (starts_.empty() != start.empty()) throw std::invalid_argument("no state to start in");
   if (!starts_.empty()) builder.build(starts_);
 
   if (behavior.empty()) return;

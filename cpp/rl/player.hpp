@@ -88,6 +88,7 @@ class Player {
          std::span<const double> behavior);
 
   const ControlSettings& settings() const { return settings_; }
+  bool can_start() const { return !starts_.empty(); }
 
   // The first state, or with exploring starts, the first choice.
   std::uint32_t start(std::uint64_t key) const {

@@ -9,7 +9,8 @@ namespace mcext {
 // system forbids loads to pass a store of unknown address, as many servers do, each turn would
 // otherwise wait for the one before.
 template <class Read, class Write>
-[[gnu::always_inline]] inline void read_ahead(std::size_t count, const Read& read, const Write& write) {
+[[gnu::always_inline]] inline void read_ahead(std::size_t count, const Read& read,
+                                              const Write& write) {
   std::size_t index = 0;
   for (; index + 4 <= count; index += 4) {
     const auto first = read(index);

@@ -1,6 +1,7 @@
 #include "rl/textbook_control.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -81,7 +82,8 @@ class EpisodeLearner {
     FirstVisits firsts{seen_.data(), times_.data()};
     std::uint64_t bits = wyrand(key, 0);
     std::uint32_t state = start;
-    std::uint32_t choice = settings.exploring_starts ? start : behavior.choose(start, high_word(bits));
+    std::uint32_t choice =
+        settings.exploring_starts ? start : behavior.choose(start, high_word(bits));
     Dynamics::Row row = dynamics.rows[choice];
     Played played;
     while (true) {
@@ -127,7 +129,8 @@ class EpisodeLearner {
     return steps_;
   }
 
-  [[gnu::always_inline]] void average_first_visits(std::span<Step> episode, FirstVisits firsts, double total) {
+  [[gnu::always_inline]] void average_first_visits(std::span<Step> episode, FirstVisits firsts,
+                                                   double total) {
     const double gamma = player_.settings().gamma;
     for (std::size_t time = episode.size(); time-- > 0;) {
       total = episode[time].reward = episode[time].reward + gamma * total;
@@ -178,6 +181,7 @@ TextbookControl::TextbookControl(ActionValues& table, const ControlSettings& set
 TextbookControl::~TextbookControl() = default;
 
 Played TextbookControl::learn(const Dynamics& dynamics, const Stretch& stretch, int threads) {
+  if (!player_.can_start()) throw std::invalid_argument("a model needs a start distribution");
   if (stretch.batch > 1) {
     if (!batches_) batches_ = std::make_unique<BatchLearner>(table_, player_);
     return batches_->learn(dynamics, stretch, threads);

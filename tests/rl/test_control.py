@@ -58,9 +58,11 @@ def test_rollouts_solve_the_built_in_models(mdp, gamma):
 @pytest.mark.parametrize("lookahead", [1, 4, 20, None])
 def test_rollouts_of_any_length_converge_to_the_optimal_q(lookahead):
     mdp = envs.garnet(10, 3, 3, termination=0.1, rng=0)
-    learned = control(mdp, episodes=600_000, lookahead=lookahead, rng=0)
+    learned = control(mdp, episodes=3_000_000, lookahead=lookahead, rng=0)
     np.testing.assert_allclose(learned.q, solve(mdp).q, rtol=0.03)
-    assert learned.steps / 600_000 == pytest.approx(10 * (1 - 0.9 ** (lookahead or 999)), rel=0.01)
+    assert learned.steps / 3_000_000 == pytest.approx(
+        10 * (1 - 0.9 ** (lookahead or 999)), rel=0.01
+    )
 
 
 @pytest.mark.parametrize("batch", [1, None])
@@ -172,6 +174,12 @@ def test_off_policy_weights_do_not_overflow_in_a_long_episode():
         (FIVE, {"episodes": 3}, "no returns for 5 pairs"),
         (FIVE, {"episodes": 500, "method": "off_policy", "max_steps": 1}, "episodes were cut"),
         (envs.garnet(50, 2, 2, rng=0), {"episodes": 20_000, "gamma": 0.999}, "add episodes"),
+        (corridor(200), {"episodes": 5, "method": "epsilon_soft", "max_steps": 9}, "arbitrary"),
+        (
+            corridor(9, -1),
+            {"episodes": 1, "method": "off_policy", "max_steps": 9},
+            "never finishes",
+        ),
         (corridor(3, step_reward=1), {"episodes": 100_000}, "add episodes"),
         (corridor(2000, step_reward=-1), {"episodes": 400_000}, "add episodes"),
     ],

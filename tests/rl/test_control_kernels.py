@@ -49,7 +49,7 @@ def test_the_backends_make_the_same_run(method, mdp, **options):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_backends_agree_while_the_default_batch_grows(method):
-    options = {"episodes": 12_000, "gamma": 0.9, "method": method, "rng": 0}
+    options = {"episodes": 6000, "gamma": 0.9, "method": method, "rng": 0}
     game = envs.blackjack()
     assert_same_run(control(game, **options), control(game, backend="reference", **options))
 

@@ -103,7 +103,7 @@ class _BookModel:
                     if following != step[0] or step[2]:
                         self.live.add(step[0])
         if not self.live:
-            raise ValueError("P has no key \"s-a-s'\" that leaves a state of S by an action of A")
+            raise ValueError('P has no key "s-a-s\'" that leaves a state of S by an action of A')
 
     def pair_named(self, key: str) -> tuple[str, str] | None:
         pairs = [pair for pair in _endings(key, self.actions) if pair[0] in self.states]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.rl.labels import Labels
+from mcext.rl.labels import Labels, describe
 from mcext.rl.learners import Learner
 from mcext.rl.policies import Table
 
@@ -119,13 +119,15 @@ class Recorder:
             steps=self._steps,
             cut=self._cut,
             history=History(*map(np.array, zip(*self._points, strict=True))),
-            notes=self._notes(q, v),
+            notes=self._notes(policy, q, v),
             method=self._learner.options.method,
             states=world.states,
             actions=world.actions,
         )
 
-    def _notes(self, q: Table, v: NDArray[np.float64]) -> tuple[str, ...]:
+    def _notes(
+        self, policy: NDArray[np.int64], q: Table, v: NDArray[np.float64]
+    ) -> tuple[str, ...]:
         notes, learner = [], self._learner
         if self._cut:
             notes.append(f"{self._cut:,} of {self.episodes:,} episodes were cut short")
@@ -134,6 +136,11 @@ class Recorder:
         if count := np.count_nonzero(untried):
             pair = learner.world.describe_pair(int(np.argmax(untried)))
             notes.append(f"there are no returns for {count:,} pairs, such as {pair}")
+        if not q[np.isfinite(q)].any():
+            notes.append("every return was 0, so the policy is arbitrary")
+        elif (stuck := learner.stuck_state(policy, v)) is not None:
+            state = describe(learner.world.states, stuck)
+            notes.append(f"the policy never finishes once it is in state {state}")
         if self._halfway is not None and (moved := _relative_change(self._halfway, v)) > SETTLED:
             notes.append(f"the values moved by {moved:.0%} in the second half: add episodes")
         return tuple(notes)

@@ -1,6 +1,7 @@
 """The two families of control methods, as schedules over their kernels."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from mcext._backend import Backend
 from mcext.rl.discrete_env import DiscreteEnv
-from mcext.rl.loop_breaking import break_loops
+from mcext.rl.loop_breaking import break_loops, chosen_pairs
 from mcext.rl.mdp import MDP
 from mcext.rl.model_gymnasium import read_time_limit
 from mcext.rl.policies import PolicyLike, Table
+from mcext.rl.reachability import Graph
 from mcext.rl.spaces import Spaces
 
 MAX_STEPS = 10_000_000
@@ -22,9 +24,8 @@ CHECKPOINTS = 100
 # The default batch of a textbook method is this share of the episodes so far.
 BATCH_SHARE = 1 / 256
 
-# Rollouts: n sweeps make about 16 sqrt(n) batches. The step size falls geometrically from 1, until
-# the estimates average about the last quarter of them.
-BATCHES_A_ROOT = 16
+# Rollouts: the step size falls geometrically from 1, until the estimates average about this share
+# of the batches.
 FINAL_WINDOW = 1 / 4
 
 NOTHING = np.empty(0)
@@ -48,7 +49,7 @@ class Options(NamedTuple):
     seed: int
 
 
-class Learner:
+class Learner(ABC):
     """Learns in stretches of episodes, between which the learning curve is recorded.
 
     Attributes:
@@ -65,15 +66,20 @@ class Learner:
             model = world.kernel_model(engine)
             self._dynamics = engine.control.Dynamics(model, self.table, engine.threads)
 
+    @abstractmethod
     def stretches(self) -> Iterator[int]:
         """The number of episodes in each."""
-        raise NotImplementedError
 
+    @abstractmethod
     def learn(self, first: int, count: int) -> Played:
-        raise NotImplementedError
+        """From the next stretch, whose episodes are numbered from `first`."""
 
     def final_policy(self, q: Table, greedy: Actions) -> Actions:
         return greedy
+
+    def stuck_state(self, policy: Actions, v: NDArray[np.float64]) -> int | None:
+        """A state that the policy reaches and never finishes from, to no purpose."""
+        return None
 
 
 class TextbookLearner(Learner):
@@ -121,6 +127,17 @@ class TextbookLearner(Learner):
 
         return self._kernel.learn_by_stepping(reset, source.step, first, count, batch or 1)
 
+    def stuck_state(self, policy: Actions, v: NDArray[np.float64]) -> int | None:
+        """Exploration can finish the episodes of a greedy policy that would not."""
+        mdp = self._source
+        if not isinstance(mdp, MDP) or not mdp.can_end.any():
+            return None
+        graph, chosen = Graph(mdp, self.engine), chosen_pairs(policy, mdp)
+        stuck = graph.never_finishing(chosen) & ~((v > 0) & (self.options.gamma < 1))
+        if stuck.any():
+            stuck &= graph.steps_from(chosen, mdp.checked_start()) >= 0
+        return int(np.argmax(stuck)) if stuck.any() else None
+
 
 class RolloutLearner(Learner):
     """Short rollouts in sweeps, each of which starts once from every available pair."""
@@ -135,7 +152,7 @@ class RolloutLearner(Learner):
         self._pairs = int(np.count_nonzero(mdp.available))
         self._sweeps = max(options.episodes // self._pairs, 1)
         if options.batch is None:
-            self._batches = min(self._sweeps, BATCHES_A_ROOT * math.isqrt(self._sweeps))
+            self._batches = _rollout_batches(self._sweeps, self._lookahead)
         else:
             self._batches = max(self._sweeps // math.ceil(options.batch / self._pairs), 1)
         self._done = 0
@@ -172,6 +189,12 @@ class RolloutLearner(Learner):
 
     def final_policy(self, q: Table, greedy: Actions) -> Actions:
         return break_loops(self._mdp, self._sampled, q, greedy, self.options.gamma, self.engine)
+
+
+def _rollout_batches(sweeps: int, lookahead: int) -> int:
+    """Their number and size both grow with the budget. Each carries a reward `lookahead` steps
+    further back, so long rollouts need fewer, and can spend the episodes on their noise."""
+    return min(sweeps, math.ceil(32 * math.sqrt(sweeps / min(lookahead, 64))))
 
 
 def _growing_batch(episodes: int) -> int:

@@ -25,14 +25,14 @@ def break_loops(
     # A loop that never pays is worth 0, whatever its estimate says.
     eventful = mdp.any_outcome(sampled & (mdp.terminated | (mdp.reward != 0)))
     hopeful = q > 0
-    if gamma < 1 and not (_chosen(greedy, mdp) & hopeful & ~eventful).any():
+    if gamma < 1 and not (chosen_pairs(greedy, mdp) & hopeful & ~eventful).any():
         return greedy
     graph = Graph(mdp if sampled.all() else _observed(mdp, sampled), engine)
     policy = _lead_to(graph, eventful, hopeful, q, greedy)
     if gamma < 1:
         return policy
     # A loop that does pay has no total.
-    chosen = _chosen(policy, mdp)
+    chosen = chosen_pairs(policy, mdp)
     idle = chosen & (graph.steps_to(chosen, eventful) < 0)[:, None]
     return _lead_to(graph, graph.mdp.can_end | idle, graph.mdp.available, q, policy)
 
@@ -52,7 +52,8 @@ def _observed(mdp: MDP, sampled: Mask) -> MDP:
     return MDP(rows)
 
 
-def _chosen(policy: NDArray[np.int64], mdp: MDP) -> Mask:
+def chosen_pairs(policy: NDArray[np.int64], mdp: MDP) -> Mask:
+    """The `(S, A)` flags of a policy's actions."""
     return np.equal(policy[:, None], np.arange(mdp.n_actions))
 
 
@@ -62,7 +63,7 @@ def _lead_to(
     """Gives the stuck states `allowed` actions that lead to `goals`, the cheapest first."""
     mdp, tolerance = graph.mdp, 0.0
     while True:
-        chosen = _chosen(policy, mdp)
+        chosen = chosen_pairs(policy, mdp)
         free = graph.steps_to(chosen, goals) >= 0
         options = allowed & ~free[:, None]
         if not options.any() or not (exits := options & (goals | graph.pairs_into(free))).any():
