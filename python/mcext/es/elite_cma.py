@@ -17,7 +17,8 @@ class EliteCMA(DenseStrategy):
     """Moves to the mean of the best points, and takes their covariance about the previous mean.
 
     `elite` is the share of the population that counts as best. Each covariance comes from one
-    generation alone, so the default population of 100 grows beyond 5 coordinates.
+    generation alone, so the default population of 100 suits only a few coordinates. Give about 60
+    points a coordinate, or the distribution flattens and `stop` reports "tolconditioncov".
     """
 
     def __init__(
