@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 _KEPT = 4  # An executor may serve several calls at once, and nothing tells it that one has ended.
 _ORPHAN_CHECK_SECONDS = 0.5
@@ -27,22 +27,14 @@ class Failure:
     """An exception and its traceback, in a form that survives the trip from any worker."""
 
     def __init__(self, error: BaseException) -> None:
-        self._error = error
-        self._traceback: str | None = None
-
-    def reraise(self) -> NoReturn:
-        """Raise the exception in this process."""
-        if self._traceback is None:
-            raise self._error
-        raise self._error from WorkerTraceback(self._traceback)
+        self.error = error
 
     def __getstate__(self) -> tuple[bytes, str]:
-        text = self._traceback or "\n" + "".join(traceback.format_exception(self._error))
-        return _pickle_exception(self._error), text
+        return _pickle_exception(self.error), "".join(traceback.format_exception(self.error))
 
     def __setstate__(self, state: tuple[bytes, str]) -> None:
-        self._error = pickle.loads(state[0])
-        self._traceback = state[1]
+        self.error = pickle.loads(state[0])
+        self.error.__cause__ = WorkerTraceback("\n" + state[1])
 
 
 def _pickle_exception(error: BaseException) -> bytes:

@@ -46,7 +46,7 @@ class Pool(Generic[Task, Result]):
 
     def map(self, tasks: Iterable[Task]) -> Iterator[Result]:
         """Yield `work(task)` for each task in order, raising what it raised in its turn."""
-        return map(self._work, tasks)
+        return (self._work(task) for task in tasks)  # map() would end quietly on StopIteration.
 
     def close(self) -> None:
         """Release what the pool holds. An executor or client of the caller's stays open."""
@@ -133,7 +133,7 @@ class _FuturesPool(Pool[Task, Result]):
         outcome: Result | _remote.Failure = jobs[0].future.result()
         jobs.popleft()
         if isinstance(outcome, _remote.Failure):
-            outcome.reraise()
+            raise outcome.error
         return outcome
 
 

@@ -1,0 +1,1 @@
+"""The parts of `minimize`: the problem, its evaluation, restarts, records and checkpoints."""

@@ -1,0 +1,139 @@
+"""The one door between a method and the objective."""
+
+import math
+from collections.abc import Callable
+from time import monotonic
+
+import numpy as np
+
+from mcext._progress import Progress
+from mcext.es.bounds import Floats
+from mcext.es.driver.checkpoint import Checkpoint
+from mcext.es.driver.objective import Source
+from mcext.es.driver.problem import UNLIMITED, Problem
+from mcext.es.driver.record import Record
+from mcext.es.strategy import Strategy
+
+_PAUSE_SECONDS = 0.05
+
+
+class SearchOver(BaseException):
+    """Unwinds a method once the search has ended. It is no Exception, so that none catches it."""
+
+
+class Evaluator:
+    """Evaluates batches of any size within the limits, and keeps the record.
+
+    A method calls it for values, brackets each run with `begin_run` and `end_run`, and calls
+    `end_iteration` after each generation. Any of these calls may raise `SearchOver`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        source: Source,
+        record: Record,
+        *,
+        callback: Callable[[], object] | None,
+        progress: Progress,
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        limits = problem.limits
+        self.record = record
+        self.ended_by: str | None = None
+        self.slack = np.empty((0, 0))
+        """The constraints' values in the last batch, a row a point; at least 0 where they hold."""
+        self._parts = source.parts
+        self._callback = callback
+        self._progress = progress
+        self._checkpoint = checkpoint
+        self._max_evals = limits.max_evals or UNLIMITED
+        self._target = -math.inf if limits.target is None else limits.target
+        self._target_name = "unbounded" if limits.target is None else "target"
+        self._deadline = monotonic() + (
+            UNLIMITED if limits.time_limit is None else limits.time_limit
+        )
+        self._next_pause = 0.0
+
+    @property
+    def remaining(self) -> int:
+        """The evaluations that `max_evals` still allows."""
+        return self._max_evals - self.record.nfev
+
+    def __call__(self, points: Floats, strategy: Strategy | None = None) -> Floats:
+        """A value for each row, NaN for a failure. `strategy`, if given, has just asked for them."""
+        record, wanted = self.record, len(points)
+        room = self._max_evals - record.nfev
+        if self.ended_by is not None or room <= 0:
+            raise self._over("max_evals")
+        if wanted == 0:
+            return np.empty(0)
+        points = np.ascontiguousarray(points if wanted <= room else points[:room], np.float64)
+        outputs = self._outputs(points, strategy)
+        # Only now, so that the points evaluated do not depend on the workers.
+        if record.best.value <= self._target and not record.best.violation:
+            self.ended_by = self._target_name
+        if len(outputs) < wanted:
+            raise self._over("max_evals")
+        if outputs.ndim == 1:
+            return outputs
+        self.slack = outputs[:, 1:]
+        return outputs[:, 0].copy()
+
+    def _outputs(self, points: Floats, strategy: Strategy | None) -> Floats:
+        """The outputs of all the points, or of the first if time runs out."""
+        gathered: list[Floats] = []
+        waiting = points
+        for outputs, error in self._parts(points, strategy):
+            if len(outputs):
+                self.record.add(waiting, outputs)
+            if error is not None:
+                raise error
+            if monotonic() >= self._next_pause:
+                self._pause()
+            gathered.append(outputs)
+            waiting = waiting[len(outputs) :]
+            if self.ended_by is not None:
+                break
+        return gathered[0] if len(gathered) == 1 else np.concatenate(gathered)
+
+    def _pause(self) -> None:
+        """All that goes by the clock."""
+        now = monotonic()
+        self._next_pause = min(now + _PAUSE_SECONDS, self._deadline)
+        self._progress(self.record.nfev, f"best {self.record.best_f:.6g}")
+        if self._checkpoint is not None:
+            self._checkpoint.save_if_due()
+        if now >= self._deadline and not self._replaying():
+            self.ended_by = "time_limit"
+
+    def _replaying(self) -> bool:
+        return self._checkpoint is not None and self._checkpoint.replaying
+
+    def _over(self, reason: str) -> SearchOver:
+        self.ended_by = self.ended_by or reason
+        return SearchOver()
+
+    def begin_run(self, method: str, popsize: int | None = None) -> None:
+        """Names what runs from now on."""
+        self.record.begin_run(method, popsize)
+
+    def end_run(self, reasons: list[str], converged: bool) -> None:
+        """Files the run with its best point."""
+        self.record.end_run(list(reasons), bool(converged))
+
+    def end_iteration(self, strategy: Strategy | None = None) -> None:
+        """Counts an iteration, adds it to the history and calls the callback."""
+        self.record.end_iteration(strategy)
+        if self._callback is not None and not self._replaying():
+            try:
+                self._callback()
+            except StopIteration:
+                raise self._over("callback") from None
+        if self.ended_by is not None:
+            raise SearchOver
+
+    def safe_point(self) -> None:
+        """Says that the method's `state()` is now all that it needs to go on."""
+        if self._checkpoint is not None:
+            self._checkpoint.safe_point()

@@ -1,0 +1,154 @@
+"""Calls the user's objective and constraints in this process.
+
+The outputs for k points have the shape (k,), or with m constraints (k, 1 + m): the value, then
+the slacks. They come in parts, so that a slow batch can be timed, shown and saved as it goes.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from mcext import _checks
+from mcext.es.bounds import Floats
+from mcext.es.driver.compiled import CompiledFunction, is_compiled
+from mcext.es.driver.problem import Problem
+
+# The outputs of the next points, and the exception that the point after them raised. That is
+# passed as a value because a generator would turn a StopIteration into a RuntimeError.
+Part: TypeAlias = tuple[Floats, BaseException | None]
+
+PART_SECONDS = 0.05
+_FLOAT = np.dtype(np.float64)
+
+
+class Source(Protocol):
+    """Where outputs come from: this process, workers, or a checkpoint."""
+
+    def parts(self, points: Floats, strategy: Any = None) -> Iterable[Part]:
+        """The outputs of `points`, in order. `strategy`, if given, has just asked for them."""
+
+
+class Objective:
+    """The user's functions, taking points in search coordinates."""
+
+    def __init__(
+        self, problem: Problem, fun: Any, args: Any, vectorized: bool, errors: Any
+    ) -> None:
+        self.vectorized = _checks.flag("vectorized", vectorized)
+        self.compiled = is_compiled(fun)
+        self._errors = _check_errors(errors)
+        self._to_user = problem.coordinates.to_user
+        self._constraints = problem.inequalities
+        self._engine = problem.engine
+        args = args if isinstance(args, tuple) else (args,)
+        if self.compiled:
+            if args or vectorized:
+                raise ValueError("a compiled fun takes one point, and neither args nor vectorized")
+            self._compiled = CompiledFunction(fun, self._errors, self._engine)
+        elif not callable(fun):
+            raise TypeError(f"fun must be a function, not {fun!r}")
+        self._fun: Callable[[Floats], Any] = (lambda x: fun(x, *args)) if args else fun
+
+    def parts(self, points: Floats, strategy: Any = None) -> Iterable[Part]:
+        """See `Source`."""
+        if not self.vectorized:
+            return self._point_by_point(self._to_user(points))
+        part = self.whole_batch(points)
+        return (part if part[1] is None else self.failed_batch(part[1], len(points)),)
+
+    def whole_batch(self, points: Floats) -> Part:
+        """One call of a vectorized function. An exception is passed on, listed or not."""
+        points = self._to_user(points)
+        try:
+            returned = self._fun(points.copy())
+        except BaseException as error:
+            return np.empty(0), error
+        values = _one_value_a_row(returned, len(points))
+        return (values, None) if self._constraints is None else self._add_slacks(points, values)
+
+    def failed_batch(self, error: BaseException, rows: int) -> Part:
+        """Nothing tells which row raised, so a listed exception fails them all."""
+        if not isinstance(error, self._errors):
+            return np.empty(0), error
+        shape = rows if self._constraints is None else (rows, 1 + self._constraints.count)
+        return np.full(shape, math.nan), None
+
+    def _point_by_point(self, points: Floats) -> Iterator[Part]:
+        while True:
+            outputs, error = part = self._first_part(points)
+            yield part
+            if error is not None or len(outputs) == len(points):
+                return
+            points = points[len(outputs) :]
+
+    def _first_part(self, points: Floats) -> Part:
+        if self.compiled:
+            values, error = self._compiled(points, PART_SECONDS)
+            if self._constraints is None:
+                return values, error
+            outputs, earlier_error = self._add_slacks(points[: len(values)], values)
+            return outputs, earlier_error or error
+        if self._constraints is not None:
+            return self._with_slacks(self._fun, points, PART_SECONDS)
+        call_each = self._engine.objective.call_each
+        return call_each(self._fun, _one_value, self._errors, points, PART_SECONDS)
+
+    def _add_slacks(self, points: Floats, values: Floats) -> Part:
+        known = iter(values)
+        return self._with_slacks(lambda _: next(known), points, math.inf)
+
+    def _with_slacks(self, fun: Callable[[Floats], Any], points: Floats, seconds: float) -> Part:
+        """The constraints follow `fun` point by point, as they often share one cached run."""
+        constraints = self._constraints
+        assert constraints is not None
+        outputs = np.full((len(points), 1 + constraints.count), math.nan)
+        rows = iter(outputs)
+
+        def call(x: Floats) -> Any:
+            row = next(rows)
+            value = fun(x.copy())
+            row[1:] = constraints(x)
+            return value
+
+        call_each = self._engine.objective.call_each
+        values, error = call_each(call, _one_value, self._errors, points, seconds)
+        outputs = outputs[: len(values)]
+        outputs[:, 0] = np.where(np.isnan(outputs[:, 1:]).any(axis=1), math.nan, values)
+        return outputs, error
+
+
+def _check_errors(errors: Any) -> tuple[type[Exception], ...]:
+    kinds = tuple(errors) if isinstance(errors, (tuple, list, set)) else (errors,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise TypeError(f"errors must be subclasses of Exception, not {errors!r}")
+    return kinds
+
+
+def _numbers(returned: Any) -> Floats:
+    if returned is None:  # NumPy would make it NaN.
+        raise TypeError("fun returned None, not a number")
+    return _checks.float_array("what fun returns", returned, finite=False)
+
+
+def _one_value(returned: Any) -> float:
+    if isinstance(returned, (int, np.floating, np.integer)):
+        return float(returned)
+    values = _numbers(returned)
+    if values.size != 1:
+        raise ValueError(f"fun must return one number, not an array of shape {values.shape}")
+    return values.item()
+
+
+def _one_value_a_row(returned: Any, rows: int) -> Floats:
+    """A copy, since the function may reuse its array."""
+    if type(returned) is np.ndarray and returned.dtype is _FLOAT and returned.shape == (rows,):
+        return returned.copy()
+    values = _numbers(returned)
+    if values.shape not in ((rows,), (rows, 1)) and not (rows == 1 and values.ndim == 0):
+        raise ValueError(
+            f"a vectorized fun must return one number a row, but gave the shape {values.shape} "
+            f"for {rows} row{'s' * (rows != 1)}"
+        )
+    return values.flatten()

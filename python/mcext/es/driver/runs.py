@@ -1,0 +1,161 @@
+"""One strategy, run until it stops and restarted while the limits allow."""
+
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import numpy as np
+
+from mcext.es.bounds import LARGEST_STEP, SMALLEST_STEP, Floats
+from mcext.es.driver.evaluator import Evaluator
+from mcext.es.driver.lagrangian import Lagrangian, feasible_first
+from mcext.es.driver.problem import Problem
+from mcext.es.driver.restarts import Plan, RestartSchedule, Spent
+from mcext.es.driver.stopping import StopRule, converged
+from mcext.es.methods import strategy_class
+from mcext.es.strategy import Strategy
+
+_SHRINK = 0.25
+_MAX_SHRINKS = 40
+_HOPELESS_RUNS = 4  # With no finite value after this many, more would only burn the budget.
+_KEEP_SURVIVORS = ("simple", "ga")
+
+
+class Method(Protocol):
+    """What `minimize` runs. It is made from a `Problem` and an `Evaluator`, which it drives.
+
+    It must be deterministic: after `restore`, `run` asks for the same points as it did before.
+    """
+
+    def run(self) -> None:
+        """Searches until it has nothing left to try, or the evaluator ends it."""
+
+    def state(self) -> dict[str, Any]:
+        """A tree of arrays and JSON values that later work does not change. See `safe_point`."""
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Continues from a `state()`."""
+
+
+class StrategySearch:
+    """The `Method` for a strategy's name. A subclass may replace `build` and `step`."""
+
+    def __init__(self, problem: Problem, evaluator: Evaluator, method: str) -> None:
+        self.problem, self.evaluator, self.method = problem, evaluator, method
+        self.schedule = RestartSchedule(
+            problem.limits.scheme,
+            problem.x0,
+            problem.sigma0,
+            problem.lower,
+            problem.upper,
+            problem.seed,
+        )
+        self.spent: list[Spent] = []
+        self._stop_rule = StopRule(problem, evaluator.record)
+        self._strategy: Strategy | None = None
+
+    def build(self, plan: Plan, **options: Any) -> Strategy:
+        """The strategy of one run. The user's options override `options`."""
+        problem = self.problem
+        options = self._stop_rule.tolerances() | options | problem.options
+        if plan.popsize is not None:
+            options["popsize"] = plan.popsize
+        if self.method == "cma":  # Other strategies search real numbers, rounded for `fun`.
+            options["integrality"] = problem.integrality
+        return strategy_class(self.method)(
+            plan.x0,
+            plan.sigma0,
+            bounds=SimpleNamespace(lb=problem.lower, ub=problem.upper),
+            rng=plan.seed,
+            threads=problem.engine.threads or None,
+            backend=problem.engine.name,
+            **options,
+        )
+
+    def step(self, strategy: Strategy) -> None:
+        """One generation."""
+        points = strategy.ask()
+        values = self.evaluator(points, strategy)
+        if self.problem.inequalities is not None:
+            values = self.penalised(values, self.evaluator.slack)
+        strategy.tell(points, values)
+
+    def penalised(self, values: Floats, slacks: Floats) -> Floats:
+        """What to tell the strategy of a generation with constraints."""
+        if self.method in _KEEP_SURVIVORS or self.problem.options.get("elitist"):
+            return feasible_first(values, slacks)
+        return self._lagrangian(values, slacks)
+
+    def run(self) -> None:
+        """See `Method`."""
+        record = self.evaluator.record
+        while self._strategy is not None or len(self.spent) <= self.problem.limits.max_restarts:
+            if self._strategy is None:
+                self._begin()
+            self._finish()
+            if len(self.spent) >= _HOPELESS_RUNS and not record.best_f < math.inf:
+                return
+
+    def _begin(self) -> None:
+        self._began, self._shrinks = self.evaluator.record.nfev, 0
+        strategy = self._launch(self.schedule.plan(self.spent))
+        self.evaluator.begin_run(self.method, strategy.popsize)
+        if self._began == 0:
+            self.evaluator(self.problem.x0[None])
+
+    def _launch(self, plan: Plan) -> Strategy:
+        self._plan, self._lagrangian = plan, Lagrangian()
+        self._strategy = self.build(plan)
+        return self._strategy
+
+    def _finish(self) -> None:
+        strategy, evaluator, record = self._strategy, self.evaluator, self.evaluator.record
+        assert strategy is not None
+        while True:
+            self.step(strategy)
+            blank = record.latest == math.inf
+            evaluator.end_iteration(strategy)
+            if blank and self._is_lost(strategy):
+                strategy = self._shrink(strategy)
+            elif reasons := self._stop_rule(strategy):
+                break
+            evaluator.safe_point()
+        evaluator.end_run(reasons, converged(reasons))
+        self.spent.append(Spent(strategy.popsize, record.nfev - self._began, self._plan.small))
+        self._strategy = None
+
+    def _is_lost(self, strategy: Strategy) -> bool:
+        """Whether it finds no finite value, although a point with one is known."""
+        if self._shrinks == _MAX_SHRINKS or not self.evaluator.record.best_f < math.inf:
+            return False
+        return strategy.best_f == math.inf or "tolnan" in strategy.stop()
+
+    def _shrink(self, strategy: Strategy) -> Strategy:
+        record = self.evaluator.record
+        anchor = record.run_best if record.run_best.value < math.inf else record.best
+        steps = np.clip(_SHRINK * strategy.stds, SMALLEST_STEP, LARGEST_STEP)
+        self._shrinks += 1
+        return self._launch(
+            replace(self._plan, x0=anchor.x, sigma0=steps, seed=self._plan.seed + 1)
+        )
+
+    def state(self) -> dict[str, Any]:
+        """See `Method`."""
+        state: dict[str, Any] = {"spent": [vars(run) for run in self.spent]}
+        if self._strategy is not None:
+            state["run"] = {
+                "plan": vars(self._plan),
+                "strategy": self._strategy.state(),
+                "lagrangian": self._lagrangian.state(),
+                "counts": [self._began, self._shrinks],
+            }
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """See `Method`."""
+        self.spent = [Spent(**run) for run in state["spent"]]
+        if run := state.get("run"):
+            self._launch(Plan(**run["plan"])).restore(run["strategy"])
+            self._lagrangian.restore(run["lagrangian"])
+            self._began, self._shrinks = run["counts"]
