@@ -9,7 +9,7 @@ import distributed
 from mcext._remote import Work
 
 
-class WorkPlugin(distributed.WorkerPlugin):
+class WorkPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
     """Holds the work. Scattered data would die with its worker; the scheduler keeps a plugin."""
 
     def __init__(self, packed: bytes) -> None:

@@ -2,28 +2,26 @@
 
 from collections.abc import Callable
 
-import mcext
-from mcext import _checks
+from mcext.es.cma import CMAES
+from mcext.es.elite_cma import EliteCMA
+from mcext.es.genetic import GA
+from mcext.es.lm_ma import LMMAES
+from mcext.es.natural import NES, PGPE, SNES, OpenAIES
+from mcext.es.sep_cma import SepCMAES
+from mcext.es.simple import SimpleES
 from mcext.es.strategy import Strategy
+from mcext.es.xnes import XNES
 
-METHODS = {
-    "simple": "SimpleES",
-    "ga": "GA",
-    "elite-cma": "EliteCMA",
-    "cma": "CMAES",
-    "sep-cma": "SepCMAES",
-    "lm-ma": "LMMAES",
-    "nes": "NES",
-    "pgpe": "PGPE",
-    "snes": "SNES",
-    "xnes": "XNES",
-    "openai": "OpenAIES",
+METHODS: dict[str, Callable[..., Strategy]] = {
+    "simple": SimpleES,
+    "ga": GA,
+    "elite-cma": EliteCMA,
+    "cma": CMAES,
+    "sep-cma": SepCMAES,
+    "lm-ma": LMMAES,
+    "nes": NES,
+    "pgpe": PGPE,
+    "snes": SNES,
+    "xnes": XNES,
+    "openai": OpenAIES,
 }
-
-
-def strategy_class(method: str) -> Callable[..., Strategy]:
-    """The class that `method` names, imported on first use."""
-    found: Callable[..., Strategy] = getattr(
-        mcext, METHODS[_checks.choice("method", method, METHODS)]
-    )
-    return found

@@ -37,6 +37,7 @@ class Checkpoint:
         self._saved = self._read(problem, seeded) if self._path.exists() else self._blank(problem)
         self.seed: int = self._saved["seed"]
         self.state: dict[str, Any] | None = self._saved["state"]
+        self._best = self._saved.get("best")
         self._interval = SAVE_SECONDS
         self._next_save = self._next_state = 0.0
 
@@ -107,8 +108,9 @@ class Checkpoint:
 
     def _credit_lost_notes(self) -> None:
         """A search that has left the journal's path still keeps the best point that it knew."""
-        if self._journal.diverged and "best" in self._saved:
-            self._record.offer(Found(*self._saved["best"]))
+        if self._journal.diverged and self._best is not None:
+            self._record.offer(Found(*self._best))
+            self._best = None
 
 
 def _settings(problem: Problem, method: str) -> dict[str, str]:

@@ -61,7 +61,8 @@ class _Inequality:
         values = self._values(x)
         if values.size != self._size:
             raise ValueError(f"{self._name} gave {self._size} values at x0, then {values.size}")
-        return self._sign * (values[self._index] - self._limit)
+        slacks: Floats = self._sign * (values[self._index] - self._limit)
+        return slacks
 
     def _values(self, x: Floats) -> Floats:
         values = np.asarray(self._function(x.copy()))

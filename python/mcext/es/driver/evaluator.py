@@ -61,7 +61,7 @@ class Evaluator:
         return self._max_evals - self.record.nfev
 
     def __call__(self, points: Floats, strategy: Strategy | None = None) -> Floats:
-        """A value for each row, NaN for a failure. `strategy`, if given, has just asked for them."""
+        """A value for each row, NaN for a failure. `strategy` may have just asked for them."""
         record, wanted = self.record, len(points)
         room = self._max_evals - record.nfev
         if self.ended_by is not None or room <= 0:

@@ -92,8 +92,10 @@ class Objective:
             return outputs, earlier_error or error
         if self._constraints is not None:
             return self._with_slacks(self._fun, points, PART_SECONDS)
-        call_each = self._engine.objective.call_each
-        return call_each(self._fun, _one_value, self._errors, points, PART_SECONDS)
+        return self._each(self._fun, points, PART_SECONDS)
+
+    def _each(self, fun: Callable[[Floats], Any], points: Floats, seconds: float) -> Part:
+        return self._engine.objective.call_each(fun, _one_value, self._errors, points, seconds)
 
     def _add_slacks(self, points: Floats, values: Floats) -> Part:
         known = iter(values)
@@ -112,8 +114,7 @@ class Objective:
             row[1:] = constraints(x)
             return value
 
-        call_each = self._engine.objective.call_each
-        values, error = call_each(call, _one_value, self._errors, points, seconds)
+        values, error = self._each(call, points, seconds)
         outputs = outputs[: len(values)]
         outputs[:, 0] = np.where(np.isnan(outputs[:, 1:]).any(axis=1), math.nan, values)
         return outputs, error

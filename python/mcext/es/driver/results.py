@@ -56,7 +56,7 @@ def final_result(problem: Problem, record: Record, ended_by: str | None) -> "Opt
 def _result(**fields: Any) -> "OptimizeResult":
     from scipy.optimize import OptimizeResult
 
-    return OptimizeResult(fields)
+    return OptimizeResult(**fields)
 
 
 def _point(problem: Problem, found: Found) -> dict[str, Any]:

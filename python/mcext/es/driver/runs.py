@@ -13,12 +13,12 @@ from mcext.es.driver.lagrangian import Lagrangian, feasible_first
 from mcext.es.driver.problem import Problem
 from mcext.es.driver.restarts import Plan, RestartSchedule, Spent
 from mcext.es.driver.stopping import StopRule, converged
-from mcext.es.methods import strategy_class
+from mcext.es.methods import METHODS
 from mcext.es.strategy import Strategy
 
 _SHRINK = 0.25
 _MAX_SHRINKS = 40
-_HOPELESS_RUNS = 4  # With no finite value after this many, more would only burn the budget.
+_HOPELESS_RUNS = 4
 _KEEP_SURVIVORS = ("simple", "ga")
 
 
@@ -39,7 +39,7 @@ class Method(Protocol):
 
 
 class StrategySearch:
-    """The `Method` for a strategy's name. A subclass may replace `build` and `step`."""
+    """The `Method` for a strategy's name. A subclass may replace any public method."""
 
     def __init__(self, problem: Problem, evaluator: Evaluator, method: str) -> None:
         self.problem, self.evaluator, self.method = problem, evaluator, method
@@ -63,7 +63,7 @@ class StrategySearch:
             options["popsize"] = plan.popsize
         if self.method == "cma":  # Other strategies search real numbers, rounded for `fun`.
             options["integrality"] = problem.integrality
-        return strategy_class(self.method)(
+        return METHODS[self.method](
             plan.x0,
             plan.sigma0,
             bounds=SimpleNamespace(lb=problem.lower, ub=problem.upper),
@@ -89,18 +89,26 @@ class StrategySearch:
 
     def run(self) -> None:
         """See `Method`."""
-        record = self.evaluator.record
-        while self._strategy is not None or len(self.spent) <= self.problem.limits.max_restarts:
-            if self._strategy is None:
-                self._begin()
-            self._finish()
-            if len(self.spent) >= _HOPELESS_RUNS and not record.best_f < math.inf:
-                return
+        if self.running:
+            self.finish()
+        while len(self.spent) <= self.problem.limits.max_restarts and not self.is_hopeless():
+            self.begin(self.schedule.plan(self.spent))
+            self.finish()
 
-    def _begin(self) -> None:
+    @property
+    def running(self) -> bool:
+        """Whether a run has begun and not finished."""
+        return self._strategy is not None
+
+    def is_hopeless(self) -> bool:
+        """Whether several runs have found no finite value, so that more would burn the budget."""
+        return len(self.spent) >= _HOPELESS_RUNS and not self.evaluator.record.best_f < math.inf
+
+    def begin(self, plan: Plan, label: str | None = None) -> None:
+        """Starts a run. The first evaluates x0, so that no result is worse than the start."""
         self._began, self._shrinks = self.evaluator.record.nfev, 0
-        strategy = self._launch(self.schedule.plan(self.spent))
-        self.evaluator.begin_run(self.method, strategy.popsize)
+        strategy = self._launch(plan)
+        self.evaluator.begin_run(label or self.method, strategy.popsize)
         if self._began == 0:
             self.evaluator(self.problem.x0[None])
 
@@ -109,21 +117,31 @@ class StrategySearch:
         self._strategy = self.build(plan)
         return self._strategy
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
+        """Steps until the run stops."""
         strategy, evaluator, record = self._strategy, self.evaluator, self.evaluator.record
         assert strategy is not None
         while True:
+            record.latest = math.inf
             self.step(strategy)
             blank = record.latest == math.inf
             evaluator.end_iteration(strategy)
             if blank and self._is_lost(strategy):
                 strategy = self._shrink(strategy)
-            elif reasons := self._stop_rule(strategy):
+            elif reasons := self.reasons_to_stop(strategy):
                 break
-            evaluator.safe_point()
+            self.mark_safe_point()
         evaluator.end_run(reasons, converged(reasons))
         self.spent.append(Spent(strategy.popsize, record.nfev - self._began, self._plan.small))
         self._strategy = None
+
+    def reasons_to_stop(self, strategy: Strategy) -> list[str]:
+        """Empty while the run should go on."""
+        return self._stop_rule.reasons(strategy)
+
+    def mark_safe_point(self) -> None:
+        """Called between generations, where `state` is complete."""
+        self.evaluator.safe_point()
 
     def _is_lost(self, strategy: Strategy) -> bool:
         """Whether it finds no finite value, although a point with one is known."""

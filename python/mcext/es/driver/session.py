@@ -49,7 +49,7 @@ class Session:
                     self._problem,
                     self._open(objective, workers, resources),
                     self._record,
-                    callback=callback and (lambda: callback(self._so_far())),
+                    callback=None if callback is None else lambda: callback(self._so_far()),
                     progress=progress,
                     checkpoint=self._checkpoint,
                 )

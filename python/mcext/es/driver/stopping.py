@@ -35,7 +35,7 @@ class StopRule:
         smallest = problem.sigma0[problem.lower < problem.upper].min()
         return {"tolx": _TOLX * min(1.0, smallest), "tolfacupx": _MAX_GROWTH}
 
-    def __call__(self, strategy: Strategy) -> list[str]:
+    def reasons(self, strategy: Strategy) -> list[str]:
         """The reasons to end the run; empty while it should go on."""
         reasons = strategy.stop()
         if not reasons:
