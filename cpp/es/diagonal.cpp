@@ -1,12 +1,12 @@
 #include "es/diagonal.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <stdexcept>
 
 #include "base/parallel.hpp"
 #include "es/adaptation.hpp"
 #include "es/noise.hpp"
+#include "es/vectors.hpp"
 
 namespace mcext {
 namespace {
@@ -60,7 +60,7 @@ double Gaussian::shortening_of(std::span<const double> point) const {
   for_each_tile(mean.size(), 1, [&](std::size_t first, std::size_t count) {
     Tile z;
     standardize(point, first, {z.data(), count});
-    squares += std::transform_reduce(z.begin(), z.begin() + count, z.begin(), 0.0);
+    squares += squared_length({z.data(), count});
   });
   return shortening(std::sqrt(squares), mean.size());
 }

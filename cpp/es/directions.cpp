@@ -4,11 +4,11 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "base/parallel.hpp"
 #include "es/noise.hpp"
 #include "es/panel.hpp"
+#include "es/vectors.hpp"
 
 namespace mcext {
 namespace {
@@ -138,7 +138,7 @@ void Directions::learn(std::span<const double> step) {
   const auto kept = [&](std::size_t j) { return 1 - path_rates_[j]; };
   const auto gain = [&](std::size_t j) { return std::sqrt(path_rates_[j] * (2 - path_rates_[j])); };
   const std::span<const double> dots = project({step.data(), 1, genes_}, count()).flat();
-  const double square = std::transform_reduce(step.begin(), step.end(), step.begin(), 0.0);
+  const double square = squared_length(step);
   for (std::size_t j = 0; j < count(); ++j) {
     for (std::size_t k = 0; k <= j; ++k) {
       overlaps_[j * count() + k] = overlaps_[k * count() + j] =
@@ -148,12 +148,7 @@ void Directions::learn(std::span<const double> step) {
   }
   for_each_tile(genes_, team_for(1), [&](std::size_t first, std::size_t width) {
     for (std::size_t j = 0; j < count(); ++j) {
-      const double old_share = kept(j);
-      const double new_share = gain(j);
-      double* vector = &vectors_[j * genes_];
-      for (std::size_t i = first; i < first + width; ++i) {
-        vector[i] = old_share * vector[i] + new_share * step[i];
-      }
+      blend({&vectors_[j * genes_ + first], width}, kept(j), gain(j), step.subspan(first));
     }
   });
 }

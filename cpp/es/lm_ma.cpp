@@ -1,25 +1,17 @@
 #include "es/lm_ma.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "base/parallel.hpp"
 #include "es/diagonal.hpp"
 #include "es/noise.hpp"
+#include "es/vectors.hpp"
 
 namespace mcext {
 namespace {
 
 // Bounds the scratch space of a large population.
 constexpr std::size_t kRowsAtOnce = 64;
-
-double squared_length(std::span<const double> vector) {
-  return std::transform_reduce(vector.begin(), vector.end(), vector.begin(), 0.0);
-}
-
-void add_multiple(double factor, std::span<const double> source, double* target) {
-  for (std::size_t i = 0; i < source.size(); ++i) target[i] += factor * source[i];
-}
 
 }  // namespace
 
@@ -76,7 +68,7 @@ void LmMa::recombine_drawn(const Told& told) {
       const bool kept = kept_begin_ <= draw && draw < kept_end_;
       double* z = kept ? &scratch_[(draw - kept_begin_) * genes() + first] : redrawn.data();
       if (!kept) noise.fill(draw, first, {z, count});
-      add_multiple(recombination_.weights[place], {z, count}, &step_[first]);
+      blend({&step_[first], count}, 1, recombination_.weights[place], {z, count});
     }
   });
 }
@@ -93,15 +85,12 @@ void LmMa::recombine_foreign(const Told& told, std::span<const std::size_t> plac
                         });
   for (std::size_t row = 0; row < rows.rows; ++row) {
     const double factor = shortening(std::sqrt(squared_length(rows.row(row))), genes());
-    add_multiple(recombination_.weights[places[row]] * factor, rows.row(row), step_.data());
+    blend(step_, 1, recombination_.weights[places[row]] * factor, rows.row(row));
   }
 }
 
 void LmMa::adapt_sigma() {
-  const double gain = std::sqrt(c_sigma_ * (2 - c_sigma_));
-  for (std::size_t gene = 0; gene < genes(); ++gene) {
-    sigma_path_[gene] = (1 - c_sigma_) * sigma_path_[gene] + gain * step_[gene];
-  }
+  blend(sigma_path_, 1 - c_sigma_, std::sqrt(c_sigma_ * (2 - c_sigma_)), step_);
   const double change = c_sigma_ / 2 * (squared_length(sigma_path_) / genes() - 1);
   sigma_ = limited_std(sigma_ * std::exp(std::min(change, 1.0)), largest_sigma_);
 }

@@ -1,18 +1,14 @@
 #include "es/optimizer.hpp"
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "es/vectors.hpp"
 
 namespace mcext {
 namespace {
 
 constexpr double kMomentum = 0.9;
 constexpr double kSquaresMomentum = 0.999;
-
-double length(std::span<const double> vector) {
-  return std::sqrt(std::transform_reduce(vector.begin(), vector.end(), vector.begin(), 0.0));
-}
 
 }  // namespace
 
@@ -41,12 +37,9 @@ void Optimizer::adam(std::span<double> direction, std::uint64_t updates) {
 }
 
 void Optimizer::clip_up(std::span<double> direction) {
-  const double norm = length(direction);
-  const double push = norm > 0 ? rate_ / norm : 0;
-  for (std::size_t i = 0; i < direction.size(); ++i) {
-    velocity_[i] = kMomentum * velocity_[i] + push * direction[i];
-  }
-  const double speed = length(velocity_);
+  const double norm = std::sqrt(squared_length(direction));
+  blend(velocity_, kMomentum, norm > 0 ? rate_ / norm : 0, direction);
+  const double speed = std::sqrt(squared_length(velocity_));
   const double brake = speed > 2 * rate_ ? 2 * rate_ / speed : 1;
   for (std::size_t i = 0; i < direction.size(); ++i) direction[i] = velocity_[i] *= brake;
 }

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "es/vectors.hpp"
 
 namespace mcext {
 
@@ -21,24 +22,14 @@ SepCma::SepCma(const Setup& setup, bool active)
       recombination_.with_negative_total(active ? recombination_.negative_limit(c_1_, c_mu_) : 0);
 }
 
-// Returns the path's new length.
-double SepCma::follow_sigma_path() {
-  const double kept = 1 - step_size_.c_sigma;
-  const double gain = step_size_.gain;
-  for (std::size_t gene = 0; gene < genes(); ++gene) {
-    sigma_path_[gene] = kept * sigma_path_[gene] + gain * linear_[gene];
-  }
-  return std::sqrt(
-      std::transform_reduce(sigma_path_.begin(), sigma_path_.end(), sigma_path_.begin(), 0.0));
-}
-
 void SepCma::update(const Told& told) {
   for (std::size_t place = 0; place < popsize(); ++place) {
     const double weight = variance_weights_[place];
     weights_[told.order[place]] = {std::max(weight, 0.0), weight};
   }
   sum_rows(told);
-  const double path_length = follow_sigma_path();
+  blend(sigma_path_, 1 - step_size_.c_sigma, step_size_.gain, linear_);
+  const double path_length = std::sqrt(squared_length(sigma_path_));
   const double sigma_factor = step_size_.factor(path_length);
   const double renewal = step_size_.is_steady(path_length, updates()) ? c_c_ * (2 - c_c_) : 0;
   const double gain = std::sqrt(renewal * recombination_.mu_eff);

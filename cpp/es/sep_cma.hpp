@@ -19,8 +19,6 @@ class SepCma final : public DiagonalStrategy {
   void update(const Told& told) override;
   void exchange_own(Archive& archive) override;
 
-  double follow_sigma_path();
-
   Recombination recombination_;
   StepSizeRule step_size_;
   double c_1_;

@@ -4,11 +4,21 @@
 #include <cmath>
 #include <numeric>
 
+#include "es/adaptation.hpp"
+
 namespace mcext {
 namespace {
 
 double average(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / values.size();
+}
+
+std::vector<double> centred_ranks(std::size_t popsize) {
+  std::vector<double> ranks(popsize);
+  for (std::size_t place = 0; place < popsize; ++place) {
+    ranks[place] = (0.5 - place / (popsize - 1.0)) / popsize;
+  }
+  return ranks;
 }
 
 void shape_raw(std::span<const double> values, double best, double range,
@@ -22,17 +32,9 @@ void shape_raw(std::span<const double> values, double best, double range,
 
 }  // namespace
 
-Shaper::Shaper(Shaping shaping, std::size_t popsize) : shaping_(shaping), by_place_(popsize) {
-  const double size = popsize;
-  for (std::size_t place = 0; place < popsize; ++place) {
-    by_place_[place] = shaping == Shaping::kLogRanks
-                           ? std::max(0.0, std::log((size / 2 + 1) / (place + 1)))
-                           : (0.5 - place / (size - 1)) / size;
-  }
-  if (shaping != Shaping::kLogRanks) return;
-  const double mean = average(by_place_);
-  for (double& utility : by_place_) utility = (utility / mean - 1) / size;
-}
+Shaper::Shaper(Shaping shaping, std::size_t popsize)
+    : shaping_(shaping),
+      by_place_(shaping == Shaping::kLogRanks ? utilities(popsize) : centred_ranks(popsize)) {}
 
 double Shaper::shape(const Told& told, std::span<double> utilities) const {
   std::ranges::fill(utilities, 0.0);

@@ -67,7 +67,7 @@ class LMMAES(LargeStrategy):
         directions = self._field("directions").reshape(-1, n)[: self._field("updates")]
         if (scales == scales[0]).all():
             # Every axis outside the span of the directions has the same length.
-            directions = np.linalg.qr(directions.T, mode="r").T
+            directions = np.linalg.qr(directions.T).R.T
         size = directions.shape[1]
         _checks.fits_in_memory(f"axis_lengths with {n:,} unequal scales", 32 * size**2)
         stretch = np.eye(size)

@@ -148,7 +148,7 @@ class PGPE(NaturalStrategy):
         return 100
 
     def _default_sigma_rate(self, shaping: str | None) -> float:
-        return max(0.1, super()._default_sigma_rate(shaping))
+        return 0.1
 
 
 class OpenAIES(NaturalStrategy):

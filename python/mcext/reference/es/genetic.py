@@ -38,7 +38,7 @@ class Genetic(DiagonalStrategy):
         gene = np.arange(self.genes)
         from_father = rows[:, 2 + gene // 32] >> gene % 32 & 1
         crossed = np.where(from_father, self.parents[fathers], self.parents[mothers])
-        return crossed + self.mutation_stds * self.normals(first_draw, count)
+        return np.asarray(crossed + self.mutation_stds * self.normals(first_draw, count))
 
     def genes_of(self, point: Floats, was_drawn: bool) -> Floats:
         z = self.mapped_back(point)

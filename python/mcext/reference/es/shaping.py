@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mcext.reference.es.adaptation import utilities as log_ranks
 from mcext.reference.es.box import Floats
 from mcext.reference.es.strategy import Told
 
@@ -11,12 +12,6 @@ from mcext.reference.es.strategy import Told
 def centred_ranks(size: int) -> Floats:
     """From 1/2 down to -1/2, over the population size (Salimans et al. 2017)."""
     return np.linspace(0.5, -0.5, size) / size
-
-
-def log_ranks(size: int) -> Floats:
-    """Wierstra et al. 2014, "Natural Evolution Strategies", section 3.1."""
-    weights = np.maximum(0, np.log((size / 2 + 1) / np.arange(1, size + 1)))
-    return np.asarray(weights / weights.sum() - 1 / size)
 
 
 def utilities(shaping: str, told: Told) -> tuple[Floats, float]:
