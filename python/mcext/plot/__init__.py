@@ -1,1 +1,28 @@
 """Pictures of results, drawn with Matplotlib (the `plot` extra)."""
+
+from typing import TYPE_CHECKING
+
+from mcext._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from mcext.plot.blackjack import blackjack_policy as blackjack_policy
+    from mcext.plot.blackjack import blackjack_values as blackjack_values
+    from mcext.plot.estimates import comparison as comparison
+    from mcext.plot.optimization import axis_lengths as axis_lengths
+    from mcext.plot.optimization import convergence as convergence
+    from mcext.plot.optimization import step_sizes as step_sizes
+    from mcext.plot.population import animate_population as animate_population
+    from mcext.plot.tabular import learning_curve as learning_curve
+    from mcext.plot.tabular import policy_map as policy_map
+    from mcext.plot.tabular import value_grid as value_grid
+else:
+    __getattr__, __dir__, __all__ = lazy_exports(
+        __name__,
+        {
+            "blackjack": ["blackjack_policy", "blackjack_values"],
+            "estimates": ["comparison"],
+            "optimization": ["axis_lengths", "convergence", "step_sizes"],
+            "population": ["animate_population"],
+            "tabular": ["learning_curve", "policy_map", "value_grid"],
+        },
+    )
