@@ -1,0 +1,5 @@
+"""The shortcut that pycma's examples take from `cma.s`."""
+
+from pprint import pprint
+
+__all__ = ["pprint"]

@@ -1,0 +1,110 @@
+"""Turns pycma's options into one of mcext's strategies."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mcext import _checks
+from mcext.es.bounds import Floats
+from mcext.es.cma import CMAES
+from mcext.es.sep_cma import SepCMAES
+from mcext.es.strategy import Strategy
+from mcext.es.tolerances import TOLERANCES
+
+
+def make_strategy(
+    x0: Floats, stds: Floats, opts: Mapping[str, Any], rng: Any, *, diagonal: bool
+) -> Strategy:
+    """A strategy that starts at `x0` with these standard deviations."""
+    bounds = _bounds(opts["bounds"], len(x0))
+    x0 = x0.copy()
+    for index, value in (opts["fixed_variables"] or {}).items():
+        place = _index("fixed_variables", index, len(x0))
+        x0[place] = bounds[place] = value
+    common: dict[str, Any] = {
+        "bounds": bounds,
+        "popsize": opts["popsize"],
+        "active": _switch("CMA_active", opts),
+        "rng": rng,
+        **tolerances(opts),
+    }
+    learns = _switch("CMA_on", opts)
+    extras: dict[str, Any] = {
+        "integrality": _integrality(opts["integer_variables"], len(x0)),
+        "elitist": opts["CMA_elitist"] != "initial" and _switch("CMA_elitist", opts),
+        "normals": None if opts["randn"] is np.random.randn else opts["randn"],
+    }
+    if diagonal and learns and all(extra is None or extra is False for extra in extras.values()):
+        return SepCMAES(x0, stds, **common)
+    return CMAES(
+        x0,
+        stds,
+        learn_covariance=learns and not diagonal,
+        diagonal_decoding=learns and (diagonal or _switch("CMA_diagonal_decoding", opts)),
+        **extras,
+        **common,
+    )
+
+
+def tolerances(opts: Mapping[str, Any]) -> dict[str, float | None]:
+    """pycma switches a tolerance off by None, False or a negative number."""
+    given = {name: opts[name] for name in TOLERANCES if name in opts}
+    return {
+        name: None if value is None or value is False or value < 0 else value
+        for name, value in given.items()
+    }
+
+
+def initial_stds(sigma0: float, opts: Mapping[str, Any], n: int) -> Floats:
+    stds = np.full(n, _checks.positive("sigma0", sigma0))
+    for name in ("CMA_stds", "scaling_of_variables"):
+        stds *= _extended(name, opts[name], 1.0, n)
+    return stds
+
+
+def seed_of(opts: Mapping[str, Any]) -> int:
+    """The `seed` option, or a new one where pycma would take the clock or leave it unseeded."""
+    seed = opts["seed"]
+    if not seed or seed is time or (isinstance(seed, float) and math.isnan(seed)):
+        return int(np.random.default_rng().integers(1, 2**32))
+    return _checks.integer("seed", seed, high=2**64)
+
+
+def _bounds(bounds: Any, n: int) -> Floats:
+    if bounds is None or (isinstance(bounds, list | tuple) and not bounds):
+        bounds = None, None
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError(f"bounds must be [lower, upper], not {bounds!r}")
+    low, high = (
+        _extended("bounds", bounds[0], -np.inf, n),
+        _extended("bounds", bounds[1], np.inf, n),
+    )
+    return np.column_stack([low, high])
+
+
+def _extended(name: str, values: Any, missing: float, n: int) -> Floats:
+    """As in pycma, the last of too few values holds for the remaining coordinates."""
+    items = list(values) if np.ndim(values) else [values]
+    if len(items) > n:
+        raise ValueError(f"{name} has {len(items)} values, but x0 has {n}")
+    numbers = [missing if item is None else item for item in items] or [missing]
+    return _checks.float_array(name, numbers + numbers[-1:] * (n - len(numbers)), 1, finite=False)
+
+
+def _integrality(indices: Any, n: int) -> Any:
+    if indices is None or not len(indices):
+        return None
+    return np.isin(np.arange(n), [_index("integer_variables", index, n) for index in indices])
+
+
+def _index(name: str, index: Any, n: int) -> int:
+    return _checks.integer(f"an index in {name}", index, -n, n - 1) % n
+
+
+def _switch(name: str, opts: Mapping[str, Any]) -> bool:
+    if opts[name] not in (None, 0, 1):
+        raise ValueError(f"mcext supports {name} only as on or off, not as {opts[name]!r}")
+    return bool(opts[name])

@@ -1,0 +1,34 @@
+"""Optuna's `CmaEsSampler` on mcext's strategies."""
+
+from abc import ABCMeta
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from optuna.samplers import CmaEsSampler as _OptunaSampler
+
+from mcext.compat import cmaes
+
+__all__ = ["CmaEsSampler"]
+
+
+def _with_cmaes(method: Callable[..., Any], library: object) -> Any:
+    """A copy of one of Optuna's methods, in which the name `cmaes` means `library`."""
+    return FunctionType(method.__code__, method.__globals__ | {"cmaes": library})
+
+
+class _EitherCMAwM(metaclass=ABCMeta):  # noqa: B024
+    """Ours, or the `cmaes.CMAwM` stored in a study that Optuna's own sampler began."""
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return other.__name__ == "CMAwM"
+
+
+class CmaEsSampler(_OptunaSampler):
+    """`optuna.samplers.CmaEsSampler`, with the same arguments. It does not need `cmaes`."""
+
+    _init_optimizer = _with_cmaes(_OptunaSampler._init_optimizer, cmaes)
+    sample_relative = _with_cmaes(
+        _OptunaSampler.sample_relative, SimpleNamespace(CMAwM=_EitherCMAwM)
+    )

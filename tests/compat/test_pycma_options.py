@@ -1,0 +1,73 @@
+import cma as real
+import numpy as np
+import pytest
+
+from mcext.compat import cma
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"AdaptSigma": False}, "option AdaptSigma=False"),
+        ({"CMA_mirrors": 2}, "option CMA_mirrors=2"),
+        ({"CMA_on": 0.5}, "CMA_on only as on or off"),
+        ({"CMA_sampler": object}, "option 'CMA_sampler'"),
+        ({"tol": 1}, "option 'tol'"),
+        ({"tolx": 1, "TolX": 2}, "tolx is given twice"),
+        ({"bounds": [(0, 1), (0, 1), (0, 1)]}, r"bounds must be \[lower, upper\]"),
+        ({"integer_variables": [3]}, "an index in integer_variables must be at most 2"),
+        ({"maxiter": "__import__('os').getpid()"}, "cannot read the option maxiter"),
+        ({"maxiter": "9**9**9**9"}, "cannot read the option maxiter"),
+        ({"maxiter": "[0] * 10**12"}, "cannot read the option maxiter"),
+        ({"maxiter": "'many'"}, "maxiter must be a number"),
+    ],
+)
+def test_an_option_that_would_not_be_honoured_is_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        cma.CMAEvolutionStrategy([0, 0, 0], 1, options)
+
+
+def test_an_argument_that_would_not_be_honoured_is_named():
+    with pytest.raises(ValueError, match="argument noise_handler"):
+        cma.fmin2(cma.ff.sphere, [1, 1], 1, noise_handler=True)
+    with pytest.raises(ValueError, match="argument sigma_fac"):
+        cma.CMA([1, 1], 1).ask(sigma_fac=2)
+
+
+def test_a_fixed_option_cannot_change_later():
+    es = cma.CMA([1, 1], 1)
+    es.opts["popsize"] = 50
+    with pytest.raises(ValueError, match="popsize cannot change"):
+        es.stop()
+
+
+def test_options_by_abbreviation_formula_and_search():
+    options = cma.CMAOptions().set("maxf", "2.5 * N**2  # a comment")
+    options["popsize"] = "int(10 * np.log(N))"
+    es = cma.CMA(4 * [0], 1, options)
+    assert (es.opts["maxfevals"], es.popsize) == (40, 13)
+    assert {"verbose", "verb_log"} <= cma.CMAOptions("erb").keys() < cma.CMAOptions().keys()
+
+
+def test_a_run_leaves_no_files_and_numpy_s_global_generator_alone(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    before = repr(np.random.get_bit_generator().state)
+    cma.fmin2(cma.ff.rosen, [0, 0], 0.5, {"seed": 3})
+    printed = capsys.readouterr().out
+    assert "Iterat #Fevals" in printed
+    assert "termination on {'tolfun': 1e-11}" in printed
+    assert not list(tmp_path.iterdir())
+    assert repr(np.random.get_bit_generator().state) == before
+    assert cma.plot().data["xmean"][-1, 5:] == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:::cma")
+def test_log_files_are_pycma_s(tmp_path):
+    prefix = f"{tmp_path}/logs/run-"
+    options = {"verb_filenameprefix": prefix, "verb_disp": 0, "maxiter": 8, "verb_plot": 8}
+    _, es = cma.fmin2(cma.ff.sphere, [1, 2, 3], 1, options)
+    theirs = real.CMADataLogger(prefix).load()
+    np.testing.assert_array_equal(theirs.xmean[-1, 5:], es.mean)
+    np.testing.assert_array_equal(theirs.std[-1, 5:], es.stds)
+    assert theirs.f[-1, 5] == es.fit.fit[0]
+    assert list(cma.plot(prefix).data["fit"][:, 0]) == list(range(1, 9))
