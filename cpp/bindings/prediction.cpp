@@ -85,11 +85,11 @@ py::object model_rescaled(const Model& model, const Numbers& policy, double tole
 }
 
 std::unique_ptr<Chain> make_chain(const Model& model, const Numbers& policy, const Numbers& start,
-                                  bool exploring, int threads) {
+                                  bool exploring, std::uint32_t step_limit, int threads) {
   const auto table = view(policy);
   const auto starts = view(start);
   const Unlocked unlocked;
-  return std::make_unique<Chain>(model, table, starts, exploring, threads);
+  return std::make_unique<Chain>(model, table, starts, exploring, step_limit, threads);
 }
 
 std::uint64_t chain_count_steps(const Chain& chain, std::uint64_t seed, std::uint64_t horizon,
@@ -162,6 +162,18 @@ void log_tally(std::uint32_t states, std::uint32_t actions, const Offsets& offse
   tally_log(log, chunks, table, estimator, out, threads);
 }
 
+Array<std::int64_t> log_count_pairs(std::uint32_t states, std::uint32_t actions,
+                                    const Indices& state, const Indices& action) {
+  require(state.size() == action.size(), "the episodes' arrays differ in length");
+  Array<std::int64_t> counts({states, actions});
+  const auto rows = view(state);
+  const auto columns = view(action);
+  const auto out = mutable_matrix(counts);
+  const Unlocked unlocked;
+  count_pairs(rows, columns, out);
+  return counts;
+}
+
 std::size_t keys_in(const Numbers& sums) {
   require(matrix(sums).rows > kStartRows, "the sums have the wrong shape");
   return matrix(sums).rows - kStartRows - 1;
@@ -197,7 +209,7 @@ void bind(py::module_& module) {
            arg("first_visit"), arg("ordinary"), arg("per_decision"), arg("counted"));
   py::class_<Chain>(module, "Chain")
       .def(py::init(&make_chain), py::keep_alive<1, 2>(), arg("model"), exact("policy"),
-           exact("start"), arg("exploring"), arg("threads"))
+           exact("start"), arg("exploring"), arg("step_limit"), arg("threads"))
       .def("count_steps", chain_count_steps, arg("seed"), arg("horizon"), arg("episodes"))
       .def("sample", chain_sample, arg("seed"), arg("horizon"), exact("bounds"), exact("policy"),
            arg("threads"), arg("progress"))
@@ -207,6 +219,8 @@ void bind(py::module_& module) {
              exact("state"), exact("action"), exact("reward"), exact("propensity"),
              exact("truncated"), exact("bounds"), exact("target"), arg("estimator"), exact("sums"),
              arg("threads"), arg("progress"));
+  module.def("count_pairs", log_count_pairs, arg("states"), arg("actions"), exact("state"),
+             exact("action"));
   module.def("merge", merge, exact("sums"), exact("other"));
   module.def("mean_and_stderr", mean_and_stderr, exact("sums"));
 }

@@ -43,8 +43,11 @@ bool rescale_policy(const Model& model, std::span<const double> policy, double t
 }
 
 Chain::Chain(const Model& model, std::span<const double> policy, std::span<const double> start,
-             bool exploring, int threads)
-    : model_(model), folded_(is_worth_folding(model)), exploring_(exploring) {
+             bool exploring, std::uint32_t step_limit, int threads)
+    : model_(model),
+      folded_(is_worth_folding(model)),
+      exploring_(exploring),
+      step_limit_(step_limit) {
   expect(policy.size() == model.void_pair());
   expect(start.size() == (exploring ? model.void_pair() : model.states()));
   for (std::size_t state = 0; state < model.states(); ++state) {

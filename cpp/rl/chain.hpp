@@ -24,13 +24,15 @@ class Chain {
  public:
   // `policy` has a probability for each pair. An episode ends on reaching a state whose row is all
   // zero. `start` has one for each state or, if `exploring`, for each pair. Throws
-  // std::invalid_argument unless they are distributions. The model must outlive the chain.
+  // std::invalid_argument unless they are distributions. An episode of over `step_limit` steps is
+  // an error when it is drawn. The model must outlive the chain.
   Chain(const Model& model, std::span<const double> policy, std::span<const double> start,
-        bool exploring, int threads);
+        bool exploring, std::uint32_t step_limit, int threads);
 
   const Model& model() const { return model_; }
   bool folded() const { return folded_; }
   bool exploring() const { return exploring_; }
+  std::size_t step_limit() const { return step_limit_; }
   std::size_t width() const { return width_; }
   const AliasCell* cells() const { return cells_.data(); }
 
@@ -51,6 +53,7 @@ class Chain {
   const Model& model_;
   bool folded_;
   bool exploring_;
+  std::size_t step_limit_;
   std::size_t width_ = 1;
   Buffer<AliasCell> cells_;
   Buffer<AliasCell> starts_;

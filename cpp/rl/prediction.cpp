@@ -146,6 +146,14 @@ void tally_log(const Log& log, std::span<const std::int64_t> bounds, std::span<c
   }
 }
 
+void count_pairs(std::span<const std::int32_t> state, std::span<const std::int32_t> action,
+                 Matrix<std::int64_t> counts) {
+  check_indices(state, counts.rows);
+  check_indices(action, counts.columns);
+  std::ranges::fill(counts.flat(), 0);
+  for (std::size_t step = 0; step < state.size(); ++step) ++counts(state[step], action[step]);
+}
+
 void merge_sums(const Sums& out, std::span<const Moments> moments, const Totals& totals) {
   for (std::size_t row = 0; row < moments.size(); ++row) out.moments[row].merge(moments[row]);
   out.totals->merge(totals);

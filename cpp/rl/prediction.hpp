@@ -48,6 +48,10 @@ void tally_chain(const Chain& chain, const Draw& draw, std::span<const double> r
 void tally_log(const Log& log, std::span<const std::int64_t> bounds, std::span<const double> target,
                const Estimator& estimator, const Sums& out, int threads);
 
+// How often a log takes each action in each state.
+void count_pairs(std::span<const std::int32_t> state, std::span<const std::int32_t> action,
+                 Matrix<std::int64_t> counts);
+
 void merge_sums(const Sums& out, std::span<const Moments> moments, const Totals& totals);
 
 }  // namespace mcext::prediction

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <stdexcept>
+#include <string>
 
 #include "base/parallel.hpp"
 #include "base/philox.hpp"
@@ -14,8 +15,7 @@ namespace {
 using simd::U32;
 using simd::U64;
 
-constexpr std::size_t kMaxSteps = std::size_t{1} << 23;
-constexpr std::size_t kFirstRows = 128;
+constexpr std::size_t kFirstRows = 132;  // A power of two of steps then fits with no more growth.
 constexpr auto kAllLanes = std::uint32_t((std::uint64_t{1} << kWalkerLanes) - 1);
 
 // The streams' minor numbers.
@@ -30,7 +30,7 @@ Walker::Walker(const Chain& chain, std::uint64_t seed, std::uint64_t first, std:
       seed_(seed),
       next_episode_(first),
       end_(end),
-      horizon_(std::clamp<std::uint64_t>(horizon, 1, kMaxSteps + 1)),
+      horizon_(std::clamp<std::uint64_t>(horizon, 1, chain.step_limit() + 1)),
       trace_(kFirstRows * kWalkerLanes) {
   state_.fill(chain.model().sink());
 }
@@ -58,8 +58,9 @@ bool Walker::next(Path& path) {
     length -= trace_[row * kWalkerLanes + lane] == model.void_outcome();
   }
   length = std::min<std::size_t>(length, horizon_);
-  if (length > kMaxSteps) {
-    throw std::length_error("an episode went on for over 8,388,608 steps: pass max_steps");
+  if (length > chain_.step_limit()) {
+    throw std::length_error("an episode went on for over " + std::to_string(chain_.step_limit()) +
+                            " steps, too many to hold: pass a lower max_steps");
   }
   path = {episode_[lane], &trace_[first_row_[lane] * kWalkerLanes + lane], length, false};
   path.cut = length == horizon_ && model.outcomes()[path.outcome(length - 1)].next != model.sink();
@@ -110,9 +111,7 @@ void Walker::make_room() {
   rows_ -= oldest;
   for (std::size_t& row : first_row_) row -= oldest;
   const std::size_t capacity = trace_.size() / kWalkerLanes;
-  if (2 * rows_ > capacity) {
-    trace_.resize(std::min(2 * capacity, kMaxSteps + kFirstRows) * kWalkerLanes);
-  }
+  if (2 * rows_ > capacity) trace_.resize(2 * capacity * kWalkerLanes);
 }
 
 // One of this round's blocks from each lane's stream. Even words are multiplied by scales[0] and

@@ -30,7 +30,7 @@ class Walker {
          std::uint64_t horizon);
 
   // Gives the episodes in the order in which they finish; false once all have been given. Throws
-  // std::length_error if one goes on for more steps than may be held.
+  // std::length_error if one goes on for more than the chain's limit.
   bool next(Path& path);
 
  private:

@@ -39,11 +39,23 @@ class Estimator:
 
 class Chain:
     def __init__(
-        self, model: Model, policy: _Numbers, start: _Numbers, exploring: bool, threads: int
+        self,
+        model: Model,
+        policy: _Numbers,
+        start: _Numbers,
+        exploring: bool,
+        step_limit: int,
+        threads: int,
     ) -> None: ...
     def count_steps(self, seed: int, horizon: int, episodes: int) -> int: ...
     def sample(
-        self, seed: int, horizon: int, bounds: _Offsets, policy: _Numbers, threads: int, progress: _Progress
+        self,
+        seed: int,
+        horizon: int,
+        bounds: _Offsets,
+        policy: _Numbers,
+        threads: int,
+        progress: _Progress,
     ) -> tuple[_Offsets, _Indices, _Indices, _Numbers, _Numbers, _Flags, _Indices]: ...
     def tally(
         self,
@@ -73,5 +85,6 @@ def tally_log(
     threads: int,
     progress: _Progress,
 ) -> None: ...
+def count_pairs(states: int, actions: int, state: _Indices, action: _Indices) -> _Offsets: ...
 def merge(sums: _Numbers, other: _Numbers) -> None: ...
 def mean_and_stderr(sums: _Numbers) -> tuple[_Numbers, _Numbers]: ...

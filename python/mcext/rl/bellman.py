@@ -85,6 +85,7 @@ class Bellman:
         chosen = actions[:, None] == np.arange(self.reward.shape[1])
         if self.gamma == 1 and self._own_rewards:
             idle, trapped = self.graph.fate(chosen)
+            trapped = trapped & (actions >= 0)
             if trapped.any():
                 problem = "at gamma=1 there is no optimum: from {} a policy can earn forever"
                 self.graph.refuse(trapped, f"{problem}; pass a gamma below 1")

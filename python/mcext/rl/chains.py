@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Bounds = NDArray[np.int64]
 
 NO_LIMIT = 2**62
+MAX_EPISODE_STEPS = 2**23
 MAX_EPISODES = 2**53  # Counts are held in doubles.
 
 MAX_CHUNKS = 256
@@ -36,7 +37,9 @@ def make_chain(mdp: MDP, engine: Backend, policy: Table, start: Start) -> "Chain
         mdp.available / np.count_nonzero(mdp.available) if start.exploring else start.distribution
     )
     model = mdp.kernel_model(engine)
-    return engine.prediction.Chain(model, policy, starts, start.exploring, engine.threads)
+    return engine.prediction.Chain(
+        model, policy, starts, start.exploring, MAX_EPISODE_STEPS, engine.threads
+    )
 
 
 def expected_steps(chain: "Chain", seed: int, horizon: int, episodes: int) -> float:

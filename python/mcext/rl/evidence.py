@@ -50,6 +50,7 @@ class Evidence(NamedTuple):
         seeds: Of the episodes that were drawn, which must not be counted twice.
         zero, unknown: Flags, shaped like the values, for those that are 0 or NaN by the model.
         certain: Whether the model leaves nothing to chance.
+        taken: How often a log that was weighted shows each action in each state.
     """
 
     sums: Sums
@@ -62,6 +63,14 @@ class Evidence(NamedTuple):
     zero: Mask | None = None
     unknown: Mask | None = None
     certain: bool = False
+    taken: NDArray[np.int64] | None = None
+
+    def unseen(self) -> float:
+        """The policy's probability of actions that the log never shows there, over its steps."""
+        if self.taken is None or self.policy is None or not self.taken.any():
+            return 0.0
+        shown = np.sum(self.policy, axis=1, where=self.taken > 0)
+        return float(np.average(1 - shown, weights=self.taken.sum(axis=1)))
 
     def merge(self, other: "Evidence", question: Question, engine: Backend) -> "Evidence":
         """Two logs may show different states and actions; the result has them all."""
@@ -86,6 +95,7 @@ class Evidence(NamedTuple):
             _either(np.logical_or, a.zero, b.zero),
             _either(np.logical_or, a.unknown, b.unknown),
             a.certain and b.certain,
+            None if a.taken is None or b.taken is None else a.taken + b.taken,
         )
 
     def _weighted_sums(self) -> Sums:
@@ -107,11 +117,16 @@ class Evidence(NamedTuple):
         keys = np.ravel_multi_index(np.ix_(*places[: len(shape)]), shape).ravel()
         sums = empty_sums(question.size(states, actions))
         sums[keys], sums[START:] = self.sums[:START], self.sums[START:]
-        policy = None
-        if self.policy is not None:
-            policy = np.full((len(states), len(actions)), np.nan)
-            policy[np.ix_(*places)] = self.policy
-        return self._replace(sums=sums, states=states, actions=actions, policy=policy)
+
+        def spread(table: NDArray[Any] | None, missing: float) -> NDArray[Any] | None:
+            if table is None:
+                return None
+            wide = np.full((len(states), len(actions)), missing, table.dtype)
+            wide[np.ix_(*places)] = table
+            return wide
+
+        policy, taken = spread(self.policy, np.nan), spread(self.taken, 0)
+        return self._replace(sums=sums, states=states, actions=actions, policy=policy, taken=taken)
 
 
 def _union(first: Labels, second: Labels) -> Labels:

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcext.rl.chains import NO_LIMIT
+from mcext.rl.chains import MAX_EPISODE_STEPS, NO_LIMIT
 from mcext.rl.policies import Mask, Table
 from mcext.rl.reachability import Graph
 from mcext.rl.starts import Start
 
 NEGLIGIBLE = 1e-12
-MAX_EPISODE_STEPS = 2**23
 # Episodes that are sure to end may still take too long about it.
 LONG_EPISODE = 2**16
 

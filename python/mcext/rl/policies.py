@@ -1,7 +1,7 @@
 """Policies as users give them, turned into one checked table of probabilities."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -130,6 +130,8 @@ def _at_least(known: Labels, size: int) -> Labels:
 
 def _distribution(place: str, choice: Any) -> dict[Any, float]:
     if not isinstance(choice, Mapping):
+        if not isinstance(choice, Hashable):
+            raise TypeError(f"{place} must be an action or probabilities, not {choice!r:.80}")
         return {} if choice is None else {choice: 1.0}
     checked = {
         action: _checks.real(f"{place}[{labels.quote(action)}]", probability, 0)

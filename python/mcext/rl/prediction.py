@@ -126,11 +126,13 @@ def _from_log(
         return Evidence(sums, log.states, log.actions, off_policy=False)
     if log.propensity is None:
         raise ValueError("the episodes have no propensities, so they cannot speak for a policy")
-    visited = np.zeros(log.n_states, bool)
-    visited[log.state] = True
-    target = policy_table(policy, log.states, log.actions, needed=visited, partial=True)
+    _checks.fits_in_memory(
+        "a table of the log's states and actions", 16 * log.n_states * log.n_actions
+    )
+    taken = engine.prediction.count_pairs(log.n_states, log.n_actions, log.state, log.action)
+    target = policy_table(policy, log.states, log.actions, needed=taken.any(axis=1), partial=True)
     add_log(log, engine, question, target, sums, report)
-    return Evidence(sums, log.states, log.actions, off_policy=True, policy=target)
+    return Evidence(sums, log.states, log.actions, off_policy=True, policy=target, taken=taken)
 
 
 def _from_env(env: DiscreteEnv, request: Request, question: Question, engine: Backend) -> Evidence:
@@ -142,7 +144,7 @@ def _from_env(env: DiscreteEnv, request: Request, question: Question, engine: Ba
     if horizon is None and question.gamma < 1:
         tail = horizons.tail_steps(question.gamma)
         counted = max(tail, COUNTED_STEPS)
-        horizon = counted + tail if counted + tail <= horizons.MAX_EPISODE_STEPS else None
+        horizon = counted + tail if counted + tail <= chains.MAX_EPISODE_STEPS else None
     stepper = Stepper(env, engine, behavior, request.seed, horizon)
     weighed = target if off_policy else ON_POLICY
     tally = SteppedTally(env, engine, question, stepper, weighed, counted, horizon)

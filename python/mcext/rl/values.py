@@ -1,6 +1,7 @@
 """Monte-Carlo estimates of a policy's values."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from mcext.rl.sums import Totals
 
 # Above this share of cut episodes, which nobody asked to cut, the values are in doubt.
 HARMLESS_CUTS = 0.01
+MAX_UNSEEN = 0.05
 
 
 class Values:
@@ -83,12 +85,8 @@ class Values:
         if not doubts and not math.isfinite(value + stderr):
             doubts.append("the returns are too large for float64")
         remarks: list[str] = []
-        if self.cut:
-            asked = self._question.max_steps is not None
-            (remarks if asked or self.cut <= HARMLESS_CUTS * self.episodes else doubts).append(
-                f"{self.cut:,} of {self.episodes:,} episodes were cut short, "
-                "so the values leave out what they would have earned later"
-            )
+        for note, is_doubt in self._gaps():
+            (doubts if is_doubt else remarks).append(note)
         ess = figures.get("ess")
         return Estimate.normal(
             value,
@@ -141,6 +139,26 @@ class Values:
     @cached_property
     def _statistics(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return self._engine.prediction.mean_and_stderr(self._evidence.sums)
+
+    def _gaps(self) -> Iterator[tuple[str, bool]]:
+        """Notes on what the episodes leave out, and whether each is a reason for doubt."""
+        if self.cut:
+            unasked = self._question.max_steps is None
+            yield (
+                (
+                    f"{self.cut:,} of {self.episodes:,} episodes were cut short, "
+                    "so the values leave out what they would have earned later"
+                ),
+                unasked and self.cut > HARMLESS_CUTS * self.episodes,
+            )
+        if (unseen := self._evidence.unseen()) > 1e-9:
+            yield (
+                (
+                    f"{100 * unseen:.2g}% of the target's probability is on actions that the log "
+                    "never shows in that state"
+                ),
+                unseen > MAX_UNSEEN,
+            )
 
     def _completed(self, column: NDArray[np.float64]) -> NDArray[np.float64]:
         table = column[: self._size].reshape(self._shape)

@@ -13,13 +13,12 @@ from mcext.reference.rl.model import Model
 from mcext.reference.rl.moments import mean_and_stderr, merge
 from mcext.reference.rl.tally import Estimator, Step, tally
 
-__all__ = ["Chain", "Estimator", "Model", "mean_and_stderr", "merge", "tally_log"]
+__all__ = ["Chain", "Estimator", "Model", "count_pairs", "mean_and_stderr", "merge", "tally_log"]
 
 Numbers: TypeAlias = NDArray[np.float64]
 Offsets: TypeAlias = NDArray[np.int64]
 Progress: TypeAlias = Callable[[int], object] | None
 
-MAX_STEPS = 2**23
 STEP_STREAM, START_STREAM = 0, 1
 STARTS_A_STREAM, WORDS_A_START = 64, 3
 
@@ -32,9 +31,15 @@ class Chain:
     """
 
     def __init__(
-        self, model: Model, policy: Numbers, start: Numbers, exploring: bool, threads: int
+        self,
+        model: Model,
+        policy: Numbers,
+        start: Numbers,
+        exploring: bool,
+        step_limit: int,
+        threads: int,
     ) -> None:
-        self.model, self.exploring = model, exploring
+        self.model, self.exploring, self.step_limit = model, exploring, step_limit
         self.policy: list[float] = policy.ravel().tolist()
         widest = model.most_outcomes_of_a_state
         self.folded = model.states * widest <= 2**17 or widest <= 4 * model.actions
@@ -51,8 +56,6 @@ class Chain:
         start = self.starts.draw(high, low)
         path = [model.draw(start, for_first_step)] if self.exploring else []
         while not (path and model.terminated[path[-1]]):
-            if len(path) > MAX_STEPS:
-                raise ValueError(f"an episode went on for over {MAX_STEPS:,} steps: pass max_steps")
             if len(path) == horizon:
                 return path, True
             row = self._row(model.next_state[path[-1]] if path else start)
@@ -60,13 +63,24 @@ class Chain:
                 break
             item = row.draw(next(words))
             path.append(item if self.folded else model.draw(item, next(words)))
+            if len(path) > self.step_limit:
+                raise ValueError(
+                    f"an episode went on for over {self.step_limit} steps, too many to hold: "
+                    "pass a lower max_steps"
+                )
         return path, False
 
     def count_steps(self, seed: int, horizon: int, episodes: int) -> int:
         return sum(len(self.episode(seed, number, horizon)[0]) for number in range(episodes))
 
     def sample(
-        self, seed: int, horizon: int, bounds: Offsets, policy: Numbers, threads: int, progress: Progress
+        self,
+        seed: int,
+        horizon: int,
+        bounds: Offsets,
+        policy: Numbers,
+        threads: int,
+        progress: Progress,
     ) -> tuple[NDArray[Any], ...]:
         """Offsets; each step's state, action, reward and propensity; each episode's end."""
         model = self.model
@@ -150,6 +164,15 @@ def tally_log(
             for i in chunk
         )
         tally(episodes, estimator, sums)
+
+
+def count_pairs(
+    states: int, actions: int, state: NDArray[np.int32], action: NDArray[np.int32]
+) -> NDArray[np.int64]:
+    """How often a log takes each action in each state."""
+    counts = np.zeros((states, actions), np.int64)
+    np.add.at(counts, (state, action), 1)
+    return counts
 
 
 def _start_words(seed: int, episode: int) -> Iterable[int]:
