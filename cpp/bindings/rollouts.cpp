@@ -7,6 +7,7 @@
 #include <string>
 
 #include "bindings/common.hpp"
+#include "policy/tables.hpp"
 
 namespace mcext {
 namespace {
@@ -81,6 +82,14 @@ py::tuple run_simulator(std::uintptr_t reset, std::uintptr_t step, std::size_t s
   throw std::runtime_error("the simulator failed, but not when the episode was played again");
 }
 
+py::tuple run_model(const Model& model, const Array<std::int64_t>& starts,
+                    const Array<double>& weights, const py::object& conditions, int threads) {
+  const std::span<const std::int64_t> first_states = view(starts);
+  return run(weights, conditions, [&](const Trial& trial, const Outcomes& outcomes) {
+    play_model(model, first_states, trial, outcomes, threads);
+  });
+}
+
 py::tuple run_step(const std::string& task, const std::vector<double>& state, double action) {
   const ClassicStep step = step_classic(task, state, action);
   return py::make_tuple(step.state, step.observation, step.reward, step.terminated);
@@ -90,6 +99,8 @@ void bind(py::module_& module) {
   module.def("play_classic", run_classic, py::arg("task"), exact("weights"), py::arg("trial"),
              py::arg("threads"));
   module.def("step_classic", run_step, py::arg("task"), py::arg("state"), py::arg("action"));
+  module.def("play_model", run_model, py::arg("model"), exact("starts"), exact("weights"),
+             py::arg("trial"), py::arg("threads"));
   module.def("play_simulator", run_simulator, py::arg("reset"), py::arg("step"),
              py::arg("state_size"), exact("low"), exact("high"), py::arg("replay"),
              exact("weights"), py::arg("trial"), py::arg("threads"));

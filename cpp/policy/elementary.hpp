@@ -42,7 +42,8 @@ inline double multiply_add(double a, double b, double c) {
 template <std::size_t kTerms>
 F64 horner(F64 x, const std::array<double, kTerms>& coefficients) {
   F64 value = all(coefficients.back());
-  for (std::size_t k = kTerms - 1; k > 0; --k) value = multiply_add(value, x, all(coefficients[k - 1]));
+  for (std::size_t k = kTerms - 1; k > 0; --k)
+    value = multiply_add(value, x, all(coefficients[k - 1]));
   return value;
 }
 
@@ -107,8 +108,7 @@ struct SineCosine {
   const F64 rounded = multiply_add(angle, all(std::numbers::inv_pi), all(kRounder));
   const F64 rest = minus_half_turns(angle, rounded - kRounder);
   const F64 sign = simd::as<F64>(simd::as<U64>(all(1)) | (simd::as<U64>(rounded) << 63));
-  return {sign * rest * horner(rest * rest, kSine),
-          sign * horner(rest * rest, kCosine)};
+  return {sign * rest * horner(rest * rest, kSine), sign * horner(rest * rest, kCosine)};
 }
 
 }  // namespace mcext::lanewise

@@ -58,7 +58,7 @@ struct SharedLayer {
       for (std::size_t i = 0; i < input_count; ++i) {
         for (std::size_t j = 0; j < sums.size(); ++j) {
           const Units input = inputs[j / kCount * stride + i] - Units{};
-sums[j] = multiply_add(input, weight(i, j % kCount), sums[j]);
+          sums[j] = multiply_add(input, weight(i, j % kCount), sums[j]);
         }
       }
       for (std::size_t j = 0; j < sums.size(); ++j) {

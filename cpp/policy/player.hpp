@@ -116,8 +116,7 @@ class Player {
     I64 ended{};
     for (std::size_t v = 0; v < kVectors; ++v) {
       total_[v] += discount_[v] * feedback_.reward[v];
-      // Subnormal numbers are slow on some processors.
-      discount_[v] = discount_[v] < 1e-200 ? all(0) : discount_[v] * trial_.gamma;
+      discount_[v] = discount_[v] < kLeastDiscount ? all(0) : discount_[v] * trial_.gamma;
       steps_[v] += 1;
       const I64 at_limit = steps_[v] >= double(trial_.max_steps);
       ended |= (live_[v] != 0) & ((feedback_.terminated[v] != 0) | at_limit);

@@ -4,6 +4,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mcext._core.prediction import Model
 from mcext.policy.trial import Trial
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -14,6 +15,9 @@ def play_classic(task: str, weights: _Floats, trial: Trial, threads: int) -> _Ou
 def step_classic(
     task: str, state: Sequence[float], action: float
 ) -> tuple[list[float], list[float], float, bool]: ...
+def play_model(
+    model: Model, starts: _Counts, weights: _Floats, trial: Trial, threads: int
+) -> _Outcomes: ...
 def play_simulator(
     reset: int,
     step: int,

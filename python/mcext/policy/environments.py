@@ -11,9 +11,11 @@ from mcext._backend import Backend
 from mcext.policy.classic import TASKS, ClassicWorld, native_twin
 from mcext.policy.simulator import Simulator, SimulatorWorld
 from mcext.policy.stepping import GymnasiumWorld
+from mcext.policy.tabular import TabularWorld
 from mcext.policy.trial import Outcomes, Trial
 from mcext.policy.world import World
 from mcext.reference.policy.playing import Floats
+from mcext.rl.mdp import MDP
 
 
 def world_of(env: Any, max_steps: int | None) -> World:
@@ -43,6 +45,8 @@ def _world_of_id(name: str, max_steps: int | None) -> World:
 
 
 def _world_of_object(name: str, env: Any, max_steps: int | None) -> World:
+    if isinstance(env, MDP):
+        return TabularWorld(env, max_steps)
     if isinstance(env, Simulator):
         return SimulatorWorld(env, max_steps)
     if _is_gymnasium(env):

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,12 +13,14 @@ from numpy.typing import ArrayLike
 from mcext import _checks
 from mcext._backend import Backend, Rng, seed_from
 from mcext._workers import Pool, Workers, open_pool
+from mcext.es.strategy import Strategy
 from mcext.estimate import Estimate
 from mcext.policy.environments import world_of
 from mcext.policy.network import Policy, layer_widths, weight_count
 from mcext.policy.normalizer import Normalizer
 from mcext.policy.scoring import mean_return
 from mcext.policy.sharing import Share, play_share, share_candidates, share_episodes
+from mcext.policy.spaces import Box
 from mcext.policy.trial import Outcomes, Trial
 from mcext.reference.policy.playing import Floats
 
@@ -84,13 +86,16 @@ class PolicyObjective:
     def __call__(self, weights: ArrayLike) -> Any:
         """One value for each row of `weights`, or a float for a vector."""
         array = self._checked(weights)
-        trial = self._trial(self._first, self._episodes)
-        outcomes = self._play(array.reshape(-1, self.size), trial)
-        with self._lock:
-            if trial.mean is self._normalizer.mean:  # Unless another thread has just updated it.
-                self._normalizer.add(outcomes)
-        values = outcomes.returns.sum(axis=1) / -self._episodes
+        values = self._evaluate(array.reshape(-1, self.size), None)
         return values if array.ndim == 2 else float(values[0])
+
+    def run_generation(self, strategy: Strategy) -> Floats:
+        """Ask, evaluate, tell and call `next_generation`. Returns the values that were told."""
+        points = self._checked(strategy.ask())
+        values = self._evaluate(points, strategy)
+        strategy.tell(points, values)
+        self.next_generation()
+        return values
 
     def next_generation(self) -> None:
         """Move on to new episodes, and normalise by all that has been observed so far."""
@@ -125,7 +130,7 @@ class PolicyObjective:
         trial = self._trial(numbers.start, len(numbers))._replace(
             widths=policy.widths, mean=policy.mean, scale=policy.scale
         )
-        outcomes = self._play(policy.weights[None], trial, by_episode=True)
+        outcomes = self._play(policy.weights[None], trial, share_episodes)
         doubts = []
         if self._world.limit_is_assumed and (cut := outcomes.cut[0]):
             doubts = [f"{cut} episodes were cut after {trial.max_steps:,} steps: set max_steps"]
@@ -161,16 +166,26 @@ class PolicyObjective:
         limit = self._world.max_steps
         return Trial(self._widths, mean, scale, self._seed, first, episodes, limit, self._gamma)
 
-    def _play(self, weights: Floats, trial: Trial, *, by_episode: bool = False) -> Outcomes:
+    def _evaluate(self, weights: Floats, strategy: Strategy | None) -> Floats:
+        trial = self._trial(self._first, self._episodes)
+        outcomes = self._play(weights, trial, partial(share_candidates, strategy=strategy))
+        with self._lock:
+            if trial.mean is self._normalizer.mean:  # Unless another thread has just updated it.
+                self._normalizer.add(outcomes)
+        values: Floats = outcomes.returns.sum(axis=1) / -self._episodes
+        return values
+
+    def _play(self, weights: Floats, trial: Trial, share: Callable[..., Outcomes]) -> Outcomes:
         games = len(weights) * trial.episodes
-        _checks.fits_in_memory(f"playing {games:,} episodes", self._world.game_bytes * games)
+        game_bytes = 32.0 + 16 * (
+            trial.widths[0] if isinstance(self._world.observations, Box) else 0
+        )
+        _checks.fits_in_memory(f"playing {games:,} episodes", games * game_bytes)
         if (pool := self._pool) is None:
             outcomes = self._world.play(weights, trial, self._engine)
         else:
-            # Episodes in Python are slow and uneven, and small tasks balance them.
-            parts = pool.size * (1 if self.native else 2)
-            share = share_episodes if by_episode else share_candidates
-            outcomes = share(pool, parts, weights, trial)
+            # Episodes in Python are slow and uneven, and smaller tasks balance them.
+            outcomes = share(pool, pool.size * (1 if self.native else 2), weights, trial)
         finite = outcomes.returns[np.isfinite(outcomes.returns)]
         with self._lock:
             self.steps += int(outcomes.steps.sum())

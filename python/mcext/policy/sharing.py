@@ -1,6 +1,8 @@
 """Divides a trial among workers, so that its outcomes are those of a single process."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,22 +14,32 @@ from mcext.reference.policy.playing import Floats
 
 
 class Share(NamedTuple):
-    """A worker's task."""
+    """A worker's task: rows of weights, or a function that rebuilds them, and their trial."""
 
-    weights: Floats
+    weights: Floats | Callable[[], Floats]
     trial: Trial
 
 
 def play_share(world: World, engine: Backend, share: Share) -> Outcomes:
-    return world.play(share.weights, share.trial, engine)
+    weights = share.weights() if callable(share.weights) else share.weights
+    return world.play(weights, share.trial, engine)
 
 
 def share_candidates(
-    pool: Pool[Share, Outcomes], parts: int, weights: Floats, trial: Trial
+    pool: Pool[Share, Outcomes], parts: int, weights: Floats, trial: Trial, strategy: Any
 ) -> Outcomes:
-    """Each task has some of the candidates and all of their episodes."""
+    """Each task has some of the candidates and all of their episodes.
+
+    `strategy` has just proposed `weights`, or is None. A diagonal one can describe them in the
+    space of two rows, its mean and its scales.
+    """
     ranges = split(len(weights), parts)
-    pieces = pool.map(Share(weights[rows.start : rows.stop], trial) for rows in ranges)
+    if hasattr(strategy, "last_generation") and len(weights) > 2 * len(ranges):
+        rows = strategy.last_generation().rows
+        shares = [Share(partial(rows, part.start, part.stop), trial) for part in ranges]
+    else:
+        shares = [Share(weights[part.start : part.stop], trial) for part in ranges]
+    pieces = pool.map(shares)
     return Outcomes(*map(np.concatenate, zip(*pieces, strict=True)))
 
 

@@ -23,11 +23,6 @@ class World(ABC):
     available: NDArray[np.bool_] | None = None
     """A table's allowed actions in each state, if some are not."""
 
-    @property
-    def game_bytes(self) -> float:
-        """The memory that a kernel needs for each episode of each candidate."""
-        return 32.0 + 16 * self.observations.size
-
     @abstractmethod
     def play(self, weights: NDArray[np.float64], trial: Trial, engine: Backend) -> Outcomes:
         """Let each row of `weights` play the trial's episodes."""

@@ -1,15 +1,17 @@
-"""The rollout kernels: networks play episodes of the built-in tasks and of users' simulators."""
+"""The rollout kernels: networks play episodes of the built-in tasks, of models and of simulators."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcext.policy.trial import Outcomes, Trial
-from mcext.reference.base import uniform
+from mcext.reference.base import each_word, uniform
 from mcext.reference.policy.physics import TASKS, Physics
 from mcext.reference.policy.playing import Floats, play
 from mcext.reference.policy.simulators import SimulatorGame, reset_from_c, step_from_c
+from mcext.reference.rl.model import Model
 
 
 class ClassicGame:
@@ -25,6 +27,39 @@ class ClassicGame:
         action = limit * math.tanh(outputs[0]) if limit else int(outputs.argmax())
         self._state, reward, terminated = self._physics.step(self._state, action)
         return np.array(self._physics.observe(self._state)), reward, terminated
+
+
+class ModelGame:
+    """`starts` has the first state of each episode from `first` on."""
+
+    def __init__(self, model: Model, starts: Sequence[int], first: int) -> None:
+        self._model, self._starts, self._first = model, starts, first
+
+    def reset(self, seed: int, episode: int) -> Floats:
+        self._words = each_word(seed, episode, 0)
+        self._state = self._starts[episode - self._first]
+        return self._one_hot()
+
+    def step(self, outputs: Floats) -> tuple[Floats, float, bool]:
+        model = self._model
+        available = [pair for pair in model.pairs(self._state) if model.outcomes(pair)]
+        if not available:
+            return self._one_hot(), 0.0, True
+        best = max(available, key=lambda pair: outputs[pair % model.actions])
+        outcome = model.draw(best, next(self._words))
+        self._state = model.next_state[outcome]
+        return self._one_hot(), model.reward[outcome], model.terminated[outcome]
+
+    def _one_hot(self) -> Floats:
+        return np.eye(1, self._model.states, self._state)[0]
+
+
+def play_model(
+    model: Model, starts: NDArray[np.int64], weights: Floats, trial: Trial, threads: int
+) -> Outcomes:
+    """Indicators are not normalised, so their sums are left at zero."""
+    outcomes = play(ModelGame(model, starts.tolist(), trial.first), weights, trial)
+    return outcomes._replace(sums=0 * outcomes.sums, squares=0 * outcomes.squares)
 
 
 def play_classic(task: str, weights: Floats, trial: Trial, threads: int) -> Outcomes:

@@ -1,0 +1,17 @@
+// Networks that play a tabular model, whose state they see one-hot.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "policy/rollouts.hpp"
+#include "rl/model.hpp"
+
+namespace mcext {
+
+// `starts` has each episode's first state. A network takes its largest output among the available
+// actions. Indicators are not normalised, so the outcomes' sums and squares are left alone.
+void play_model(const Model& model, std::span<const std::int64_t> starts, const Trial& trial,
+                const Outcomes& outcomes, int threads);
+
+}  // namespace mcext

@@ -1,0 +1,54 @@
+"""What a policy search returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcext.estimate import Estimate
+from mcext.policy.network import Policy
+
+HISTORY = np.dtype(
+    [
+        ("generation", np.int64),
+        ("steps", np.int64),
+        ("restart", np.int64),
+        ("population", np.float64),
+        ("score", np.float64),
+    ]
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SearchResult:
+    """The policy that `search` found, and how it got there.
+
+    Attributes:
+        policy: Maps an observation to an action.
+        score: Its mean return, on episodes that had no part in finding or choosing it.
+        success: False if there was a target and it was not confirmed.
+        message: Why the search stopped.
+        steps: The environment steps taken, those for scoring included.
+        generations: Over all restarts.
+        restarts: How often the strategy began afresh.
+        native: False if the environment was a Gymnasium one stepped in Python.
+        history: The learning curve, a record array with a row every few generations: the
+            `generation`, `steps` and `restart` so far, the `population`'s mean return, and the
+            `score` of the strategy's mean on one fixed set of episodes.
+    """
+
+    policy: Policy
+    score: Estimate
+    success: bool
+    message: str
+    steps: int
+    generations: int
+    restarts: int
+    native: bool
+    history: np.recarray
+
+    def __repr__(self) -> str:
+        stepped = "native" if self.native else "Python"
+        return (
+            f"{self.policy}\nscore: {self.score}\n{self.message}: {self.generations:,} generations, "
+            f"{self.restarts:,} restart{'s' * (self.restarts != 1)}, {self.steps:,} {stepped} steps"
+        )

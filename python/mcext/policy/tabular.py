@@ -1,0 +1,35 @@
+"""A tabular model as an environment: a network sees its state one-hot."""
+
+import numpy as np
+
+from mcext._backend import Backend
+from mcext.policy.spaces import Discrete
+from mcext.policy.trial import Outcomes, Trial
+from mcext.policy.world import World
+from mcext.reference.policy.playing import Floats
+from mcext.rl.labels import Labels
+from mcext.rl.mdp import MDP
+
+# A deterministic policy can go round in circles for ever, even where good ones soon finish.
+ASSUMED_MAX_STEPS = 1000
+
+
+class TabularWorld(World):
+    def __init__(self, mdp: MDP, max_steps: int | None) -> None:
+        self._mdp = mdp
+        self._cumulative_start = np.cumsum(mdp.start)
+        self.observations, self.actions = _space(mdp.states), _space(mdp.actions)
+        self.available = None if mdp.available.all() else mdp.available
+        self.max_steps = max_steps or mdp.time_limit or ASSUMED_MAX_STEPS
+        self.limit_is_assumed = not (max_steps or mdp.time_limit)
+
+    def play(self, weights: Floats, trial: Trial, engine: Backend) -> Outcomes:
+        # One stream holds the starts of all episodes; each episode's own holds its outcomes.
+        draws = engine.base.uniform(trial.seed, 0, 1, trial.first, trial.episodes)
+        starts = np.searchsorted(self._cumulative_start, draws * self._cumulative_start[-1])
+        model = self._mdp.kernel_model(engine)
+        return Outcomes(*engine.rollouts.play_model(model, starts, weights, trial, engine.threads))
+
+
+def _space(labels: Labels) -> Discrete:
+    return Discrete(len(labels), labels=None if isinstance(labels, range) else labels)
