@@ -32,7 +32,7 @@ def world_of(env: Any, max_steps: int | None) -> World:
 
 def _world_of_id(name: str, max_steps: int | None) -> World:
     # Only once Gymnasium is imported can the id have been given another meaning.
-    if name in TASKS and "gymnasium" not in sys.modules:
+    if name in TASKS and sys.modules.get("gymnasium") is None:
         return ClassicWorld(name, max_steps)
     gymnasium = _checks.optional_module("gymnasium", "gym")
     try:
