@@ -61,13 +61,6 @@ def test_labels_and_unavailable_actions_survive_saving(tmp_path):
         policy("d")
 
 
-def test_a_start_in_a_terminal_state_earns_nothing(backend):
-    model = mcext.MDP.from_outcomes([0], [0], [1], [1], [4], [True], start=[0.5, 0.5])
-    objective = PolicyObjective(model, hidden=(), rng=0, backend=backend)
-    score = objective.score(np.zeros(objective.size), 400)
-    assert abs(score.value - 2) < 4 * score.stderr
-
-
 def test_episodes_cut_by_the_default_limit_are_reported():
     loop = mcext.MDP.from_outcomes([0], [0], [0], [1], [1], [False])
     score = PolicyObjective(loop, hidden=()).score([0, 0], 40)

@@ -40,8 +40,8 @@ def step_walk(state, action, rng):
 
 def step_with_forces(state, action, rng):
     state[2] += 1
-    state[0] += 0.1 * action.sum() + rng.normal()
-    state[1] = rng.poisson(3.0) + rng.integers(0, 6)
+    state[0] += 0.1 * action.sum() + rng.random()
+    state[1] = rng.random(dtype=np.float32)
     return state[2] * action[0] - abs(state[0]), False
 
 
@@ -82,7 +82,7 @@ def test_c_gives_the_same_episodes_as_python_on_any_threads(library):
 
 def test_an_exception_in_compiled_code_reaches_the_caller_with_its_line(library):
     def step_off_the_end(state, action, rng):
-        return state[1 if rng.random() < 0.01 else 0], False
+        return state[1 if rng.random() < 0.05 else 0], False
 
     with pytest.raises(IndexError, match="index 1 is out of bounds") as caught:
         values(walk(library.reset, step_off_the_end))

@@ -97,18 +97,18 @@ def _is_unaltered(env: Any, task: Task) -> bool:
 
 
 def _has_replaced_code(layer: Any) -> bool:
-    """Whether a method, or a function of the class's module, comes from outside Gymnasium."""
-    import gymnasium
-
-    kind = type(layer)
-    if any(callable(value) for value in vars(layer).values()):
+    """Whether a method, or a function that one of them names, comes from outside Gymnasium."""
+    if any(map(callable, vars(layer).values())):
         return True
-    code = [value for value in vars(kind).values() if callable(value)]
-    if not isinstance(layer, gymnasium.Wrapper):
-        module = vars(sys.modules[kind.__module__])
-        code += [value for value in module.values() if isinstance(value, FunctionType)]
-    home = gymnasium.__path__[0]
-    return not all(
-        isinstance(value, FunctionType) and value.__code__.co_filename.startswith(home)
-        for value in code
-    )
+    methods = list(filter(callable, vars(type(layer)).values()))
+    if not all(map(_is_gymnasiums, methods)):
+        return True
+    named = (method.__globals__.get(name) for method in methods for name in method.__code__.co_names)
+    functions = (value for value in named if isinstance(value, FunctionType))
+    # The wrappers also call the standard library.
+    return layer is layer.unwrapped and not all(map(_is_gymnasiums, functions))
+
+
+def _is_gymnasiums(function: Any) -> bool:
+    home = sys.modules["gymnasium"].__path__[0]
+    return isinstance(function, FunctionType) and function.__code__.co_filename.startswith(home)

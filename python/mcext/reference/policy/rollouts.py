@@ -43,8 +43,6 @@ class ModelGame:
     def step(self, outputs: Floats) -> tuple[Floats, float, bool]:
         model = self._model
         available = [pair for pair in model.pairs(self._state) if model.outcomes(pair)]
-        if not available:
-            return self._one_hot(), 0.0, True
         best = max(available, key=lambda pair: outputs[pair % model.actions])
         outcome = model.draw(best, next(self._words))
         self._state = model.next_state[outcome]
