@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 
 from mcext import Policy, PolicyObjective, Simulator
 from mcext.policy.scoring import mean_return
@@ -109,12 +110,13 @@ def test_two_threads_share_an_objective():
     assert objective.steps == 40 * 6 * 4 * 20
 
 
-@pytest.mark.parametrize("failures", [0.002, 0.02, 0.5])
+@pytest.mark.parametrize("failures", [0.002, 0.02, 0.1, 0.15, 0.2, 0.5])
 def test_intervals_cover_when_failures_are_rare(failures):
-    draws = np.random.default_rng(0).random((500, 128))
-    scores = [mean_return(np.where(row < failures, 20.0, 500), (9, 500), []) for row in draws]
-    truth = 500 - 480 * failures
-    assert np.mean([score.interval[0] <= truth <= score.interval[1] for score in scores]) > 0.93
+    truth, coverage = 500 - 480 * failures, 0.0
+    for count in range(129):
+        low, high = mean_return(np.where(np.arange(128) < count, 20.0, 500), (9, 500), []).interval
+        coverage += binom.pmf(count, 128, failures) * (low <= truth <= high)
+    assert coverage > 0.93
 
 
 def test_a_reward_that_was_never_seen_gives_no_reliable_score():

@@ -34,9 +34,9 @@ def share_candidates(
     space of two rows, its mean and its scales.
     """
     ranges = split(len(weights), parts)
-    if hasattr(strategy, "last_generation") and len(weights) > 2 * len(ranges):
-        rows = strategy.last_generation().rows
-        shares = [Share(partial(rows, part.start, part.stop), trial) for part in ranges]
+    worth_describing = hasattr(strategy, "last_generation") and len(weights) > 2 * len(ranges)
+    if worth_describing and (generation := strategy.last_generation()) is not None:
+        shares = [Share(partial(generation.rows, part.start, part.stop), trial) for part in ranges]
     else:
         shares = [Share(weights[part.start : part.stop], trial) for part in ranges]
     pieces = pool.map(shares)
