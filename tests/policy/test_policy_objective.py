@@ -43,25 +43,29 @@ def test_backends_agree_across_generations():
         reference.next_generation()
 
 
-def test_normalisation_is_the_mean_and_deviation_of_all_observations():
+def test_normalisation_follows_what_the_better_half_has_lately_observed():
     seen = []
 
     def reset(state, rng):
         state[:] = 1e3 + rng.normal(), 1e-9 * rng.normal(), 0.3
 
     def step(state, action, rng):
-        seen.append(state.copy())
+        if action == 1:
+            seen.append(state.copy())
         reset(state, rng)
-        return 0.0, False
+        state[0] *= action
+        return float(action), False
 
     simulator = Simulator(reset, step, state_size=3, actions=2, max_steps=7)
-    objective = PolicyObjective(simulator, rng=0, backend="reference")
+    objective = PolicyObjective(simulator, hidden=(), rng=0, backend="reference")
     for _ in range(4):
-        objective(random_weights(objective, 2))
+        objective(np.eye(8)[-2:])  # The first row always takes action 0, and the second action 1.
         objective.next_generation()
     policy = objective.policy(np.zeros(objective.size))
-    np.testing.assert_allclose(policy.mean, np.mean(seen, axis=0), rtol=1e-9)
-    np.testing.assert_allclose(policy.scale, [*np.std(seen, axis=0)[:2], 1], rtol=1e-6)
+    weights = np.repeat(0.95 ** np.arange(3, -1, -1), 4 * 7)
+    deviations = np.sqrt(np.cov(np.transpose(seen), aweights=weights, ddof=0).diagonal())
+    np.testing.assert_allclose(policy.mean, np.average(seen, 0, weights), rtol=1e-9)
+    np.testing.assert_allclose(policy.scale, [*deviations[:2], 1], rtol=1e-6)
 
 
 def test_a_simulation_that_blows_up_spoils_only_its_own_value():

@@ -76,11 +76,11 @@ def test_every_strategy_learns(method):
 
 
 def test_a_target_out_of_reach_restarts_and_says_so():
-    agent = mcext.search("CartPole-v1", max_steps=5, target=6, generations=62, rng=0)
-    assert (agent.success, agent.generations, agent.restarts) == (False, 62, 2)
+    agent = mcext.search("CartPole-v1", max_steps=5, target=6, generations=92, rng=0)
+    assert (agent.success, agent.generations, agent.restarts) == (False, 92, 2)
     assert "without confirming the target" in repr(agent)
-    assert agent.history.generation[-2:].tolist() == [60, 62]
-    assert agent.steps == 5 * (62 * 16 * 4 + 13 * 64 + 128)
+    assert agent.history.generation[-2:].tolist() == [90, 92]
+    assert agent.steps == 5 * (92 * 16 * 4 + 19 * 64 + 128)
 
 
 def test_luck_neither_confirms_a_target_nor_raises_the_score():

@@ -6,29 +6,38 @@ from numpy.typing import NDArray
 from mcext.policy.trial import Outcomes
 from mcext.reference.policy.playing import Floats
 
+# The share of its weight that an observation keeps from one generation to the next.
+MEMORY = 0.95
+
 
 class Normalizer:
-    """`mean` and `scale` hold still while observations are added, until `update` replaces them."""
+    """`mean` and `scale` hold still while observations are added, until `update` replaces them.
+
+    Bad policies wander far from where good ones live, which would leave the good ones' inputs too
+    small to tell apart. So only the better half of a batch counts, and old batches fade.
+    """
 
     def __init__(self, measured: NDArray[np.bool_]) -> None:
         self._measured = measured if measured.any() else None
         self.mean: Floats = np.zeros(len(measured))
         self.scale: Floats = np.ones(len(measured))
-        self._count = 0
-        # Sums over every input so far, restated whenever `mean` and `scale` change.
+        self._count = 0.0
+        # Sums over the inputs so far, restated whenever `mean` and `scale` change.
         self._sums = self._squares = np.zeros(len(measured))
 
     def add(self, outcomes: Outcomes) -> None:
         if self._measured is None:
             return
+        losses = -outcomes.returns.sum(axis=1)
+        kept = np.argsort(losses, kind="stable")[: (len(losses) + 1) // 2]
         # A simulation that blows up must not spoil the inputs of all later ones.
-        sound = outcomes.squares.max(axis=1) < 1e200
-        self._count += int(outcomes.steps[sound].sum())
-        self._sums = self._sums + outcomes.sums[sound].sum(axis=0)
-        self._squares = self._squares + outcomes.squares[sound].sum(axis=0)
+        kept = kept[outcomes.squares[kept].max(axis=1) < 1e200]
+        self._count += int(outcomes.steps[kept].sum())
+        self._sums = self._sums + outcomes.sums[kept].sum(axis=0)
+        self._squares = self._squares + outcomes.squares[kept].sum(axis=0)
 
     def update(self) -> None:
-        if self._measured is None or self._count == 0:
+        if self._measured is None or self._count < 1e-9:
             return
         shift = self._sums / self._count * self._measured
         mean_square = self._squares / self._count
@@ -38,5 +47,6 @@ class Normalizer:
         stretch = np.sqrt(np.where(self._measured & (variance > noise), variance, 1.0))
         self.mean = self.mean + self.scale * shift
         self.scale = self.scale * stretch
+        self._count *= MEMORY
         self._sums = np.zeros_like(shift)
         self._squares = self._count * np.maximum(variance, 0) / stretch**2

@@ -62,8 +62,8 @@ def search(
         sigma0, popsize, options: Passed to the strategy. CMA-ES has a population of 16.
         score_episodes: How many episodes confirm the target, and how many give the final score.
         generations: The most to run. Default: 2,000, or 300 if `env` is stepped in Python.
-        patience: Restart after this many generations without a 1% gain. Default: 25, or half
-            the number of weights if that is more.
+        patience: Restart after this many generations without a 1% gain; each restart doubles
+            it. Default: 25, or half the number of weights if that is more.
         time_limit: In seconds. The generation under way and the final score still finish.
         workers: A number of processes, an `Executor` or a Dask client. It changes no result.
     """
@@ -213,7 +213,7 @@ class _Search:
         if score > self._to_beat:
             self._to_beat = score + WORTHWHILE_GAIN * abs(score)
             self._last_gain = self._generation
-        elif self._generation - self._last_gain >= self._rules.patience:
+        elif self._generation - self._last_gain >= self._rules.patience << self._restarts:
             self._restarts += 1
             self._start_strategy()
 

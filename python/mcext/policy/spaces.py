@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcext import _checks
-from mcext.reference.policy.playing import Floats, squash
+from mcext.reference.policy.playing import Floats, Squash
 
 MAX_WIDTH = 2**26
+# Some environments write "no bound" as the largest float32.
+_NO_BOUND = 1e30
 
 
 class Space(ABC):
@@ -52,13 +54,13 @@ class Box(Space):
         self.shape = tuple(_checks.integer("a length in shape", length, 1) for length in shape)
         self.size = _checks.integer("the size of a Box", math.prod(self.shape), 1, MAX_WIDTH)
         self.low, self.high = self._bound("low", low), self._bound("high", high)
-        ordered = (self.low <= self.high) & (self.low < math.inf) & (self.high > -math.inf)
+        ordered = (self.low <= self.high) & (self.low < _NO_BOUND) & (self.high > -_NO_BOUND)
         _checks.everywhere("low", self.low, ordered, "at most high")
         self.dtype = np.dtype(dtype)
         if self.dtype.kind not in "biuf":
             raise TypeError(f"a Box holds numbers, not {dtype}")
-        # Some environments write "no bound" as the largest float32.
-        self.low[self.low < -1e30], self.high[self.high > 1e30] = -math.inf, math.inf
+        self.low[self.low < -_NO_BOUND], self.high[self.high > _NO_BOUND] = -math.inf, math.inf
+        self._squash = Squash(self.low, self.high)
 
     def _bound(self, name: str, bound: ArrayLike) -> Floats:
         values = _checks.float_array(name, bound, finite=False).ravel()
@@ -71,7 +73,7 @@ class Box(Space):
         return values.ravel()
 
     def decode(self, outputs: Floats) -> Any:
-        actions = squash(outputs, self.low, self.high)
+        actions = self._squash(outputs)
         if self.dtype.kind != "f":
             actions = np.rint(actions)
         return actions.astype(self.dtype).reshape(self.shape)

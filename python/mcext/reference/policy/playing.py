@@ -42,12 +42,18 @@ def forward(layers: Sequence[Layer], inputs: Floats) -> Floats:
     return outputs
 
 
-def squash(outputs: Floats, low: Floats, high: Floats) -> Floats:
-    """Continuous actions: tanh maps an output between two finite bounds, and a lone one clips it."""
-    actions, bounded = outputs.copy(), np.isfinite(high - low)
-    half_range = (high[bounded] - low[bounded]) / 2
-    actions[bounded] = low[bounded] + half_range * (np.tanh(outputs[bounded]) + 1)
-    return np.minimum(np.maximum(actions, low), high)
+class Squash:
+    """Continuous actions: tanh maps an output between two finite bounds. A lone bound clips it."""
+
+    def __init__(self, low: Floats, high: Floats) -> None:
+        self._low, self._high = low, high
+        self._bounded = np.isfinite(high - low)
+        self._half_range = np.where(self._bounded, (high - low) / 2, 0)
+
+    def __call__(self, outputs: Floats) -> Floats:
+        inside = self._low + self._half_range * (np.tanh(outputs) + 1)
+        actions = np.where(self._bounded, inside, outputs)
+        return np.minimum(np.maximum(actions, self._low), self._high)
 
 
 def play(game: Game, weights: Floats, trial: Trial) -> Outcomes:

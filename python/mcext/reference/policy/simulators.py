@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcext.reference.base import words
-from mcext.reference.policy.playing import Floats, squash
+from mcext.reference.policy.playing import Floats, Squash
 
 Reset = Callable[[Floats, np.random.Generator], object]
 Step = Callable[[Floats, Any, np.random.Generator], tuple[float, bool]]
@@ -21,7 +21,7 @@ class SimulatorGame:
     ) -> None:
         self._reset, self._step = reset, step
         self._state_size, self._observed = state_size, observed
-        self._low, self._high = low, high
+        self._squash = Squash(low, high) if low.size else None
 
     def reset(self, seed: int, episode: int) -> Floats:
         self._rng = episode_generator(seed, episode)
@@ -30,7 +30,7 @@ class SimulatorGame:
         return self._state[: self._observed]
 
     def step(self, outputs: Floats) -> tuple[Floats, float, bool]:
-        action = squash(outputs, self._low, self._high) if self._low.size else int(outputs.argmax())
+        action = self._squash(outputs) if self._squash else int(outputs.argmax())
         reward, terminated = self._step(self._state, action, self._rng)
         return self._state[: self._observed], float(reward), bool(terminated)
 
