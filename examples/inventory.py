@@ -47,7 +47,7 @@ def order_up_to(level):
 
 
 def main(generations=400, years=40):
-    agent = mcext.search(shop, episodes=8, generations=generations, rng=0)
+    agent = mcext.search(shop, generations=generations, rng=0)
     rules = {level: daily_cost(order_up_to(level), years) for level in range(20, 29)}
     level = min(rules, key=rules.get)
     learned = daily_cost(agent.policy, years)

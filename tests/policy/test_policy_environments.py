@@ -166,7 +166,7 @@ def test_an_environment_that_pickles_as_new_is_not_copied():
 @pytest.mark.parametrize(
     ("env", "error", "message"),
     [
-        ("CartPool-v1", ValueError, "env is 'CartPool-v1'.*CartPole"),
+        ("CartPool-v1", ValueError, "cannot make 'CartPool-v1'.*CartPole"),
         (3, TypeError, "env must be .* not 3"),
         (lambda: "CartPole-v1", TypeError, r"what env\(\) returns must be"),
         (Echo(spaces.Text(3), spaces.Discrete(2)), TypeError, "the space Text"),

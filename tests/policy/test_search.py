@@ -65,7 +65,7 @@ def test_a_python_environment_is_learned():
 @pytest.mark.unsanitized
 def test_the_inventory_example_beats_the_rule_of_thumb():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "inventory.py"))
-    learned, rule_of_thumb = example["main"](generations=150, years=10)
+    learned, rule_of_thumb = example["main"](generations=200, years=10)
     assert learned < rule_of_thumb
 
 
@@ -76,11 +76,11 @@ def test_every_strategy_learns(method):
 
 
 def test_a_target_out_of_reach_restarts_and_says_so():
-    agent = mcext.search("CartPole-v1", max_steps=5, target=6, generations=92, rng=0)
-    assert (agent.success, agent.generations, agent.restarts) == (False, 92, 2)
+    agent = mcext.search("CartPole-v1", max_steps=5, target=6, generations=132, rng=0)
+    assert (agent.success, agent.generations, agent.restarts) == (False, 132, 3)
     assert "without confirming the target" in repr(agent)
-    assert agent.history.generation[-2:].tolist() == [90, 92]
-    assert agent.steps == 5 * (92 * 16 * 4 + 19 * 64 + 128)
+    assert agent.history.generation[-2:].tolist() == [130, 132]
+    assert agent.steps == 5 * (132 * 16 * 4 + 27 * 64 + 128)
 
 
 def test_luck_neither_confirms_a_target_nor_raises_the_score():

@@ -103,7 +103,9 @@ def _has_replaced_code(layer: Any) -> bool:
     methods = list(filter(callable, vars(type(layer)).values()))
     if not all(map(_is_gymnasiums, methods)):
         return True
-    named = (method.__globals__.get(name) for method in methods for name in method.__code__.co_names)
+    named = (
+        method.__globals__.get(name) for method in methods for name in method.__code__.co_names
+    )
     functions = (value for value in named if isinstance(value, FunctionType))
     # The wrappers also call the standard library.
     return layer is layer.unwrapped and not all(map(_is_gymnasiums, functions))

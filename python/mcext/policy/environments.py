@@ -3,7 +3,6 @@
 import sys
 import weakref
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from mcext import _checks
@@ -15,6 +14,7 @@ from mcext.policy.tabular import TabularWorld
 from mcext.policy.trial import Outcomes, Trial
 from mcext.policy.world import World
 from mcext.reference.policy.playing import Floats
+from mcext.rl import model_gymnasium
 from mcext.rl.mdp import MDP
 
 
@@ -34,14 +34,9 @@ def _world_of_id(name: str, max_steps: int | None) -> World:
     # Only once Gymnasium is imported can the id have been given another meaning.
     if name in TASKS and sys.modules.get("gymnasium") is None:
         return ClassicWorld(name, max_steps)
-    gymnasium = _checks.optional_module("gymnasium", "gym")
-    try:
-        env = gymnasium.make(name, max_episode_steps=max_steps)
-    except gymnasium.error.Error as error:
-        raise ValueError(f"env is {name!r}, which Gymnasium cannot make: {error}") from None
-    with env:
+    with model_gymnasium.make(name, max_episode_steps=max_steps) as env:
         # The spec, unlike the id, means the same to a worker that has not registered it.
-        return native_twin(env, None) or FactoryWorld(partial(gymnasium.make, env.spec), None)
+        return native_twin(env, None) or FactoryWorld(env.spec.make, None)
 
 
 def _world_of_object(name: str, env: Any, max_steps: int | None) -> World:

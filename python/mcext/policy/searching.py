@@ -26,6 +26,8 @@ GENERATIONS_A_CHECK = 5
 LEAST_PATIENCE = 25
 WORTHWHILE_GAIN = 0.01
 CONFIRMING_ERRORS = 3
+# Runs take turns: large weights find switching policies, and small ones find smooth policies.
+SIGMA_FACTORS = 1.0, 0.25, 1.0
 
 
 def search(
@@ -59,11 +61,12 @@ def search(
         env, hidden, episodes, gamma, max_steps, normalize: As for `PolicyObjective`.
         target: Stop once the mean return on fresh episodes is three standard errors above this.
         method: A strategy's name, as for `minimize`. It starts from weights of zero.
-        sigma0, popsize, options: Passed to the strategy. CMA-ES has a population of 16.
+        sigma0, popsize, options: Passed to the strategy. One run in three has a quarter of
+            `sigma0`. CMA-ES has a population of 16.
         score_episodes: How many episodes confirm the target, and how many give the final score.
         generations: The most to run. Default: 2,000, or 300 if `env` is stepped in Python.
-        patience: Restart after this many generations without a 1% gain; each restart doubles
-            it. Default: 25, or half the number of weights if that is more.
+        patience: Restart after this many generations without a 1% gain; every third
+            restart doubles it. Default: 25, or half the number of weights if that is more.
         time_limit: In seconds. The generation under way and the final score still finish.
         workers: A number of processes, an `Executor` or a Dask client. It changes no result.
     """
@@ -85,9 +88,9 @@ def search(
     if popsize is None and method == "cma":
         popsize = CMA_POPSIZE
     settings = {"popsize": popsize, **shared, **(options or {})}
-    new_strategy = partial(strategy_class, np.zeros(objective.size), sigma0, **settings)
+    new_strategy = partial(strategy_class, np.zeros(objective.size), **settings)
     rules = _Rules.checked(objective, target, score_episodes, generations, patience, time_limit)
-    run = _Search(objective, new_strategy, rules)
+    run = _Search(objective, new_strategy, _checks.positive("sigma0", sigma0), rules)
     try:
         with (
             Progress(progress, rules.generations, "generations") as report,
@@ -141,9 +144,14 @@ class _Search:
     """
 
     def __init__(
-        self, objective: PolicyObjective, new_strategy: Callable[[], Strategy], rules: _Rules
+        self,
+        objective: PolicyObjective,
+        new_strategy: Callable[[float], Strategy],
+        sigma0: float,
+        rules: _Rules,
     ) -> None:
         self._objective, self._new_strategy, self._rules = objective, new_strategy, rules
+        self._sigma0 = sigma0
         self._validation = objective.reserve(rules.score_episodes // 2)
         self._generation = self._restarts = 0
         self._history: list[tuple[int, int, int, float, float]] = []
@@ -178,7 +186,8 @@ class _Search:
         return self._result(policy, flattering, False, "stopped by an exception")
 
     def _start_strategy(self) -> None:
-        self._strategy = self._new_strategy()
+        factor = SIGMA_FACTORS[self._restarts % len(SIGMA_FACTORS)]
+        self._strategy = self._new_strategy(self._sigma0 * factor)
         self._to_beat = -math.inf
         self._last_gain = self._generation
 
@@ -213,7 +222,9 @@ class _Search:
         if score > self._to_beat:
             self._to_beat = score + WORTHWHILE_GAIN * abs(score)
             self._last_gain = self._generation
-        elif self._generation - self._last_gain >= self._rules.patience << self._restarts:
+        elif self._generation - self._last_gain >= self._rules.patience << self._restarts // len(
+            SIGMA_FACTORS
+        ):
             self._restarts += 1
             self._start_strategy()
 
