@@ -26,6 +26,6 @@ def run(name):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or METHODS.values():
+    for name in sys.argv[1:] or [kind.__name__ for kind in METHODS.values()]:
         strategy = run(name)
         print(f"{name}: {strategy.best_f:.1e} after {strategy.evaluations:,}", flush=True)

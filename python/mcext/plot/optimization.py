@@ -84,9 +84,10 @@ def _plot_runs(
     """One line for each column of `values`, broken at each restart."""
     restarts = np.flatnonzero(np.diff(record["run"])) + 1
     evaluations = np.insert(record["nfev"].astype(float), restarts, np.nan)
-    marker = "." if len(values) == 1 else None
+    # A run with a single record has no line to show.
+    marker = "." if (np.unique(record["run"], return_counts=True)[1] == 1).any() else None
     broken = np.insert(values, restarts, np.nan, axis=0)
-    return list(ax.plot(evaluations, broken, marker=marker, **style))
+    return list(ax.plot(evaluations, broken, marker=marker, markersize=2, **style))
 
 
 def _finish(ax: Any, quantity: str, lines: list[Any], names: list[str]) -> Any:
