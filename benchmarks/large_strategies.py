@@ -3,7 +3,8 @@
 One generation (ask, objective, tell) in a run under way, divided by population times dimension.
 The objective reads only the first 100 coordinates, so that the strategy's own cost is what shows.
 evosax runs in float32 with the whole generation compiled as one function, and compilation is not
-counted; mcext and genoxide use float64.
+counted; mcext and genoxide use float64. LM-MA-ES is timed in its first few hundred generations,
+when about a third of its directions are still too short for mcext to apply.
 """
 
 import time
@@ -16,7 +17,7 @@ import mcext
 from benchmarks.harness import OURS, Case, best_time
 
 SIGMA = 0.1
-# LM-MA-ES reaches its full cost only when every direction is in use.
+# LM-MA-ES takes one more direction into use with each of its first generations.
 WARM_UP = {"LMMAES": 32}
 
 

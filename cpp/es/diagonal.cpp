@@ -51,11 +51,8 @@ void Gaussian::standardize(std::span<const double> point, std::size_t first,
                            std::span<double> z) const {
   box.to_genes(point, mean, first, z);
   for (std::size_t i = 0; i < z.size(); ++i) {
-    z[i] = (z[i] - mean[first + i]) / stds[first + i];
+    z[i] = std::clamp((z[i] - mean[first + i]) / stds[first + i], -kLargestZ, kLargestZ);
   }
-  // The compiler does not vectorise std::clamp.
-  if (squared_length(z) < kLargestZ * kLargestZ) return;
-  for (double& component : z) component = std::clamp(component, -kLargestZ, kLargestZ);
 }
 
 double Gaussian::shortening_of(std::span<const double> point) const {

@@ -58,12 +58,13 @@ void write_dot_block(const Panel& left, std::size_t top, const Panel& right, std
   }
 }
 
+// The last block of columns overlaps the one before it.
 void add_combination_rows(const Panel& start, Matrix<const double> coefficients,
-                          const Panel& source, Matrix<double> target, std::size_t top,
-                          std::size_t columns) {
+                          const Panel& source, Matrix<double> target, std::size_t top) {
   const auto by = rows_from<kHeight>(top, target.rows,
                                      [&](std::size_t i) { return coefficients.row(i).data(); });
-  for (std::size_t first = 0; first < columns; first += kStep) {
+  for (std::size_t done = 0; done < target.columns; done += kStep) {
+    const std::size_t first = std::min(done, target.columns - kStep);
     Block sums{};
     for (std::size_t k = 0; k < source.rows; ++k) {
       add_outer(
@@ -95,12 +96,14 @@ void write_dots(const Panel& left, const Panel& right, Matrix<double> dots) {
 
 void add_combinations(const Panel& start, Matrix<const double> coefficients, const Panel& source,
                       Matrix<double> sums) {
-  const std::size_t whole = sums.columns / kStep * kStep;
-  for (std::size_t top = 0; top < sums.rows; top += kHeight) {
-    add_combination_rows(start, coefficients, source, sums, top, whole);
+  if (sums.columns >= kStep) {
+    for (std::size_t top = 0; top < sums.rows; top += kHeight) {
+      add_combination_rows(start, coefficients, source, sums, top);
+    }
+    return;
   }
   for (std::size_t i = 0; i < sums.rows; ++i) {
-    for (std::size_t j = whole; j < sums.columns; ++j) {
+    for (std::size_t j = 0; j < sums.columns; ++j) {
       double sum = start.row(i)[j];
       for (std::size_t k = 0; k < source.rows; ++k) sum += coefficients(i, k) * source.row(k)[j];
       sums(i, j) = sum;

@@ -24,7 +24,7 @@ struct Panel {
 // dots = left * transpose(right)
 void write_dots(const Panel& left, const Panel& right, Matrix<double> dots);
 
-// sums = start + coefficients * source
+// sums = start + coefficients * source. `sums` must not overlap the others.
 void add_combinations(const Panel& start, Matrix<const double> coefficients, const Panel& source,
                       Matrix<double> sums);
 
