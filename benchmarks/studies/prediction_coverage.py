@@ -38,14 +38,11 @@ def clinicians(mdp, gamma):
     """The best policy is among the actions that clinicians take 5% of the time."""
     from icu_sepsis import ICUSepsisEnv
 
-    behavior = mdp.policy_table(ICUSepsisEnv().expert_policy)
-    pairs = np.repeat(np.arange(behavior.size), np.diff(mdp.offsets))
-    columns = mdp.next_state, mdp.probability, mdp.reward, mdp.terminated
-    usual = behavior.ravel()[pairs] >= 0.05
-    rows = (column[usual] for column in (*np.divmod(pairs, mdp.n_actions), *columns))
-    return behavior, mdp.policy_table(
-        mcext.solve(mcext.MDP.from_outcomes(*rows), gamma=gamma).policy
-    )
+    env = ICUSepsisEnv()
+    behavior = mdp.policy_table(env.expert_policy)
+    usual = env.dynamics["tx_mat"] * (behavior >= 0.05)[..., None]
+    restricted = mcext.MDP.from_arrays(usual, env.dynamics["r_mat"], layout="sas")
+    return behavior, mdp.policy_table(mcext.solve(restricted, gamma=gamma).policy)
 
 
 class Task(NamedTuple):

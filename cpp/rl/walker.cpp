@@ -4,6 +4,7 @@
 #include <bit>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "base/parallel.hpp"
 #include "base/philox.hpp"
@@ -15,12 +16,14 @@ namespace {
 using simd::U32;
 using simd::U64;
 
-constexpr std::size_t kFirstRows = 132;  // A power of two of steps then fits with no more growth.
-constexpr auto kAllLanes = std::uint32_t((std::uint64_t{1} << kWalkerLanes) - 1);
-
 // The streams' minor numbers.
 constexpr std::uint32_t kStepStream = 0;
 constexpr std::uint32_t kStartStream = 1;
+
+[[noreturn]] void refuse_longer_than(std::size_t steps) {
+  throw std::length_error("an episode went on for over " + std::to_string(steps) +
+                          " steps, too many to hold: pass a lower max_steps");
+}
 
 }  // namespace
 
@@ -31,47 +34,54 @@ Walker::Walker(const Chain& chain, std::uint64_t seed, std::uint64_t first, std:
       next_episode_(first),
       end_(end),
       horizon_(std::clamp<std::uint64_t>(horizon, 1, chain.step_limit() + 1)),
-      trace_(kFirstRows * kWalkerLanes) {
+      trace_(kTraceRows * kLanes) {
   state_.fill(chain.model().sink());
 }
 
 bool Walker::next(Path& path) {
-  if (finished_ == 0) {
-    refill();
-    if (running_ == 0) return false;
-    lanes_ = round_up(std::bit_width(running_), kGroup);
-    while (finished_ == 0) {
-      if ((rows_ + kRound) * kWalkerLanes > trace_.size()) make_room();
-      chain_.folded() ? folded_round() : unfolded_round();
-      rows_ += kRound;
-      ++round_;
-      finished_ = running_ & stopped_lanes();
-    }
-    running_ &= ~finished_;
-  }
+  if (finished_ == 0 && !run_until_some_finish()) return false;
   const std::size_t lane = std::countr_zero(finished_);
   finished_ &= finished_ - 1;
-
-  const Model& model = chain_.model();
-  std::size_t length = rows_ - first_row_[lane];
-  for (std::size_t row = rows_ - kRound; row < rows_; ++row) {
-    length -= trace_[row * kWalkerLanes + lane] == model.void_outcome();
-  }
-  length = std::min<std::size_t>(length, horizon_);
-  if (length > chain_.step_limit()) {
-    throw std::length_error("an episode went on for over " + std::to_string(chain_.step_limit()) +
-                            " steps, too many to hold: pass a lower max_steps");
-  }
-  path = {episode_[lane], &trace_[first_row_[lane] * kWalkerLanes + lane], length, false};
-  path.cut = length == horizon_ && model.outcomes()[path.outcome(length - 1)].next != model.sink();
-  state_[lane] = model.sink();
+  finish(lane, path);
   return true;
 }
 
-void Walker::refill() {
-  for (std::uint32_t idle = kAllLanes & ~running_; idle != 0 && next_episode_ < end_;
-       idle &= idle - 1) {
+bool Walker::run_until_some_finish() {
+  static_assert(kLanes == 32, "a lane is a bit of a 32-bit mask");
+  for (std::uint32_t idle = ~running_; idle != 0 && next_episode_ < end_; idle &= idle - 1) {
     start(std::countr_zero(idle));
+  }
+  if (running_ == 0) return false;
+  lanes_ = round_up(std::bit_width(running_), kGroup);
+  while (finished_ == 0) {
+    if (rows_ + kRound > kTraceRows) make_room();
+    chain_.folded() ? folded_round() : unfolded_round();
+    rows_ += kRound;
+    ++round_;
+    finished_ = running_ & stopped_lanes();
+  }
+  running_ &= ~finished_;
+  return true;
+}
+
+// The lane has spent what was left of its last round in the sink, or past the horizon.
+inline void Walker::finish(std::size_t lane, Path& path) {
+  const Model& model = chain_.model();
+  state_[lane] = model.sink();
+  std::size_t end_row = rows_;
+  for (std::size_t row = rows_ - kRound; row < rows_; ++row) {
+    end_row -= trace_[row * kLanes + lane] == model.void_outcome();
+  }
+  const std::size_t first_row = first_row_[lane];
+  path = {episode_[lane], &trace_[first_row * kLanes + lane], kLanes, end_row - first_row, false};
+  if (!spilled_[lane].empty()) {
+    spill(lane, end_row);
+    path = {episode_[lane], spilled_[lane].data(), 1, spilled_[lane].size(), false};
+  }
+  if (path.length >= horizon_) {
+    if (horizon_ > chain_.step_limit()) refuse_longer_than(chain_.step_limit());
+    path.length = horizon_;
+    path.cut = model.outcomes()[path.outcome(horizon_ - 1)].next != model.sink();
   }
 }
 
@@ -84,6 +94,7 @@ void Walker::start(std::size_t lane) {
   const std::uint32_t* words = &start_words_[episode % kStartBatch * kStartWords];
   running_ |= std::uint32_t{1} << lane;
   episode_[lane] = episode;
+  spilled_[lane].clear();
   first_round_[lane] = round_;
   last_round_[lane] = std::uint32_t(round_ + divide_up(horizon_, kRound));
   first_row_[lane] = rows_;
@@ -92,26 +103,32 @@ void Walker::start(std::size_t lane) {
     // The first step takes the place of the last one of the lane's previous episode.
     const Model& model = chain_.model();
     const std::uint32_t outcome = model.draw(chain_.outcome_cells(), state_[lane], words[2]);
-    trace_[--first_row_[lane] * kWalkerLanes + lane] = outcome;
+    trace_[--first_row_[lane] * kLanes + lane] = outcome;
     state_[lane] = model.outcomes()[outcome].next;
   }
 }
 
-// Drops the rows that no running episode needs, and grows the trace if it is still half full.
+// Spills the long episodes, and moves the rest to the top of the trace.
 void Walker::make_room() {
   check_interrupt();
   std::size_t oldest = rows_;
   for (std::uint32_t lanes = running_; lanes != 0; lanes &= lanes - 1) {
-    oldest = std::min(oldest, first_row_[std::countr_zero(lanes)]);
+    const std::size_t lane = std::countr_zero(lanes);
+    if (first_row_[lane] < kTraceRows / 2) spill(lane, rows_);
+    oldest = std::min(oldest, first_row_[lane]);
   }
-  if (oldest > 0) {
-    std::copy(trace_.data() + oldest * kWalkerLanes, trace_.data() + rows_ * kWalkerLanes,
-              trace_.data());
-  }
+  std::copy(trace_.data() + oldest * kLanes, trace_.data() + rows_ * kLanes, trace_.data());
   rows_ -= oldest;
   for (std::size_t& row : first_row_) row -= oldest;
-  const std::size_t capacity = trace_.size() / kWalkerLanes;
-  if (2 * rows_ > capacity) trace_.resize(2 * capacity * kWalkerLanes);
+}
+
+void Walker::spill(std::size_t lane, std::size_t end_row) {
+  Buffer<std::uint32_t>& steps = spilled_[lane];
+  const std::size_t first_row = std::exchange(first_row_[lane], end_row);
+  std::size_t step = steps.size();
+  steps.resize(step + end_row - first_row);
+  for (std::size_t row = first_row; row < end_row; ++row)
+    steps[step++] = trace_[row * kLanes + lane];
 }
 
 // One of this round's blocks from each lane's stream. Even words are multiplied by scales[0] and
@@ -155,8 +172,8 @@ void Walker::folded_round() {
   const Outcome* outcomes = chain_.model().outcomes();
   alignas(kCacheLine) Draws draws;
   draw(1, 0, {width, width}, draws);
-  std::uint32_t* row = &trace_[rows_ * kWalkerLanes];
-  for (std::size_t step = 0; step < kRound; ++step, row += kWalkerLanes) {
+  std::uint32_t* row = &trace_[rows_ * kLanes];
+  for (std::size_t step = 0; step < kRound; ++step, row += kLanes) {
     each_lane([&](std::size_t lane) {
       row[lane] = alias_pick(cells + state_[lane] * width, draws[step][lane]);
     });
@@ -169,8 +186,8 @@ void Walker::unfolded_round() {
   const Model& model = chain_.model();
   const std::size_t width = chain_.width();
   alignas(kCacheLine) Draws draws;
-  std::uint32_t* row = &trace_[rows_ * kWalkerLanes];
-  for (std::size_t step = 0; step < kRound; ++step, row += kWalkerLanes) {
+  std::uint32_t* row = &trace_[rows_ * kLanes];
+  for (std::size_t step = 0; step < kRound; ++step, row += kLanes) {
     if (step % 2 == 0) draw(2, step / 2, {width, 1}, draws);
     const auto& for_action = draws[step % 2 * 2];
     const auto& for_outcome = draws[step % 2 * 2 + 1];
@@ -187,7 +204,7 @@ void Walker::unfolded_round() {
 // The lanes that are in the sink or at their horizon.
 std::uint32_t Walker::stopped_lanes() const {
   U32 bits{};
-  for (std::size_t first = 0; first < kWalkerLanes; first += simd::kLanes32) {
+  for (std::size_t first = 0; first < kLanes; first += simd::kLanes32) {
     const auto stopped = (simd::load<U32>(&state_[first]) == chain_.model().sink()) |
                          (simd::load<U32>(&last_round_[first]) == std::uint32_t(round_));
     bits |= simd::as<U32>(stopped) & (simd::broadcast<U32>(1U << first) << simd::iota<U32>());

@@ -11,16 +11,15 @@
 
 namespace mcext::prediction {
 
-inline constexpr std::size_t kWalkerLanes = 32;
-
 // A finished episode. It is valid until the walker is asked for the next.
 struct Path {
   std::uint64_t episode;
   const std::uint32_t* first;
+  std::size_t stride;
   std::size_t length;
   bool cut;
 
-  std::uint32_t outcome(std::size_t step) const { return first[step * kWalkerLanes]; }
+  std::uint32_t outcome(std::size_t step) const { return first[step * stride]; }
 };
 
 class Walker {
@@ -34,19 +33,23 @@ class Walker {
   bool next(Path& path);
 
  private:
+  static constexpr std::size_t kLanes = 32;
   // A round takes every lane this many steps on: the words in one block of its stream.
   static constexpr std::size_t kRound = 4;
   static constexpr std::size_t kGroup = 16;
+  static constexpr std::size_t kTraceRows = 512;
   static constexpr std::size_t kStartBatch = 64;
   static constexpr std::size_t kStartWords = 3;
 
   template <class T>
-  using ByLane = std::array<T, kWalkerLanes>;
+  using ByLane = std::array<T, kLanes>;
   using Draws = std::array<ByLane<std::uint64_t>, kRound>;
 
-  void refill();
+  bool run_until_some_finish();
+  void finish(std::size_t lane, Path& path);
   void start(std::size_t lane);
   void make_room();
+  void spill(std::size_t lane, std::size_t end_row);
   void draw(std::uint64_t blocks_a_round, std::uint64_t block, std::array<std::uint64_t, 2> scales,
             Draws& draws) const;
   template <class Stage>
@@ -78,6 +81,9 @@ class Walker {
   // The outcomes of recent steps, one row a step and one column a lane.
   Buffer<std::uint32_t> trace_;
   std::size_t rows_ = 1;
+
+  // The earlier steps of long episodes, which would push the trace out of the cache.
+  ByLane<Buffer<std::uint32_t>> spilled_;
 };
 
 }  // namespace mcext::prediction
