@@ -1,8 +1,6 @@
 """What the strategies for large problems share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from mcext import _checks
 from mcext._backend import Backend
 from mcext.es.bounds import Floats, read_bounds
-from mcext.es.recycling import Recycler
+from mcext.es.recycling import Recycler, worth_recycling
 from mcext.es.strategy import Strategy
 
 if TYPE_CHECKING:
@@ -64,9 +62,10 @@ class LargeStrategy(Strategy):
 
     _POSITIVE = ("scales", "sigma", "mutation_stds")
 
-    @cached_property
-    def _allocate(self) -> Callable[[tuple[int, int]], Floats]:  # type: ignore[override]
-        return Recycler()
+    def _new_kernel(self, seed: int) -> "kernels.Strategy":
+        if worth_recycling(self._shape):
+            self._allocate = Recycler()
+        return super()._new_kernel(seed)
 
 
 class DiagonalStrategy(LargeStrategy):

@@ -10,6 +10,10 @@ from mcext.es.bounds import Floats
 FEWEST_VALUES, MOST_VALUES = 2**17, 2**25
 
 
+def worth_recycling(shape: tuple[int, int]) -> bool:
+    return FEWEST_VALUES <= shape[0] * shape[1] <= MOST_VALUES
+
+
 class Recycler:
     """Allocates like `numpy.empty`, but saves the page faults of a fresh, large array.
 
@@ -21,7 +25,7 @@ class Recycler:
         self._spare: list[Floats] = []
 
     def __call__(self, shape: tuple[int, int]) -> Floats:
-        if not FEWEST_VALUES <= shape[0] * shape[1] <= MOST_VALUES:
+        if not worth_recycling(shape):
             return np.empty(shape)
         buffer = self._buffer(shape)
         array = np.asarray(buffer.data)
@@ -34,9 +38,6 @@ class Recycler:
         except IndexError:
             return np.empty(shape)
         return buffer if buffer.shape == shape else np.empty(shape)
-
-    def __reduce__(self) -> tuple[type["Recycler"], tuple[()]]:
-        return Recycler, ()
 
 
 def _keep(owner: "weakref.ref[Recycler]", buffer: Floats) -> None:
