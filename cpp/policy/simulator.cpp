@@ -51,7 +51,7 @@ class Sfc64 {
 class SimulatorWorld {
  public:
   // Unknown, so guessed high: that errs towards more threads and more checks for Ctrl-C.
-  static constexpr double kStepNanoseconds = 200;
+  static constexpr double kStepNanoseconds = 2000;
 
   explicit SimulatorWorld(const Simulator& simulator)
       : simulator_(simulator),

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcext import _checks
 from mcext._files import PathLike, atomic_write
-from mcext.policy.spaces import MAX_WIDTH, Discrete, Space, from_description
+from mcext.policy.spaces import Discrete, Space, from_description
 from mcext.reference.policy.playing import Floats, Layer, forward, split_layers
 
 FORMAT = "mcext policy"
 VERSION = 1
-MAX_LAYERS = 100
+MAX_LAYERS, MAX_UNITS = 100, 2**20
 
 
 class Policy:
@@ -109,8 +109,8 @@ class Policy:
                 raise ValueError("it was not written by Policy.save")
             if (version := contents.pop("version")) != VERSION:
                 raise ValueError(f"its format version is {version!r}; this mcext reads {VERSION}")
-            spaces = [from_description(contents.pop(key)) for key in ("observations", "actions")]
-            return cls(*spaces, **contents)
+            observations = from_description(contents.pop("observations"))
+            return cls(observations, from_description(contents.pop("actions")), **contents)
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             reason = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ValueError(f"cannot load a policy from {path}: {reason}") from None
@@ -126,7 +126,7 @@ def layer_widths(observations: Space, hidden: Any, actions: Space) -> tuple[int,
     """The width of every layer, from a user's `hidden`: one width or a sequence of them."""
     hidden = list(hidden) if np.iterable(hidden) else [hidden]
     _checks.integer("the number of hidden layers", len(hidden), high=MAX_LAYERS)
-    inner = (_checks.integer(f"hidden[{i}]", n, 1, MAX_WIDTH) for i, n in enumerate(hidden))
+    inner = (_checks.integer(f"hidden[{i}]", n, 1, MAX_UNITS) for i, n in enumerate(hidden))
     return observations.size, *inner, actions.size
 
 

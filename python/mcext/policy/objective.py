@@ -98,7 +98,7 @@ class PolicyObjective:
         return values
 
     def next_generation(self) -> None:
-        """Move on to new episodes, and normalise by what the better policies have lately observed."""
+        """Move on to new episodes, and normalise by what good policies have lately observed."""
         self._first = self.reserve(self._episodes).start
         with self._lock:
             self._normalizer.update()

@@ -48,7 +48,6 @@ class SearchResult:
 
     def __repr__(self) -> str:
         stepped = "native" if self.native else "Python"
-        return (
-            f"{self.policy}\nscore: {self.score}\n{self.message}: {self.generations:,} generations, "
-            f"{self.restarts:,} restart{'s' * (self.restarts != 1)}, {self.steps:,} {stepped} steps"
-        )
+        restarts = f"{self.restarts:,} restart{'s' * (self.restarts != 1)}"
+        work = f"{self.generations:,} generations, {restarts}, {self.steps:,} {stepped} steps"
+        return f"{self.policy}\nscore: {self.score}\n{self.message}: {work}"

@@ -25,7 +25,7 @@ def mean_return(returns: Floats, seen: tuple[float, float], doubts: list[str]) -
     unit = extremes[1] - extremes[0] or 1.0
     squares = ((returns - value) / unit) ** 2
     stderr = unit * math.sqrt(squares.sum() / (count - 1) / count)
-    events = reliability.effective_events(squares.sum(), squares @ squares)
+    events = reliability.effective_events(squares.sum(), (squares**2).sum())
     if events >= reliability.MIN_EVENTS or seen[0] == seen[1]:
         doubts = doubts + reliability.doubts(count, events=events)
         return Estimate.normal(value, stderr, count, doubts=doubts)

@@ -205,9 +205,9 @@ class _Search:
     ) -> tuple[Policy, Estimate]:
         steps = self._objective.steps
         self._history.append((self._generation, steps, self._restarts, population, score.value))
-        if self._best is None or math.isnan(self._best[1].value):
-            self._best = policy, score
-        elif score.value >= self._best[1].value:  # Of equals, the later has had more training.
+        best = math.nan if self._best is None else self._best[1].value
+        # Of equals, the later has had more training.
+        if self._best is None or math.isnan(best) or score.value >= best:
             self._best = policy, score
         return self._best
 

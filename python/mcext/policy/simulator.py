@@ -11,13 +11,13 @@ import numpy as np
 
 from mcext import _checks
 from mcext._backend import Backend
-from mcext.policy.spaces import MAX_WIDTH, Box, Discrete, Space
+from mcext.policy.spaces import Box, Discrete, Space
 from mcext.policy.trial import Outcomes, Trial
 from mcext.policy.world import World
 from mcext.reference.policy.playing import Floats, play
 from mcext.reference.policy.simulators import SimulatorGame, reset_from_c, step_from_c
 
-MAX_STATE_SIZE = 2**20
+MAX_SIZE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Simulator:
 class SimulatorWorld(World):
     def __init__(self, simulator: Simulator, max_steps: int | None) -> None:
         self._simulator = simulator
-        self._size = _checks.integer("state_size", simulator.state_size, 1, MAX_STATE_SIZE)
+        self._size = _checks.integer("state_size", simulator.state_size, 1, MAX_SIZE)
         observed = self._size if simulator.observed is None else simulator.observed
         self.observations = Box((_checks.integer("observed", observed, 1, self._size),))
         self.actions = _action_space(simulator.actions)
@@ -78,7 +78,8 @@ class SimulatorWorld(World):
             alone = trial._replace(first=trial.first + episode, episodes=1)
             self._play_uncompiled(weights[candidate : candidate + 1], alone)
 
-        reset, step = map(_c_address, self._compiled)
+        functions = self._compiled  # Held here, in case another thread is compiling them too.
+        reset, step = map(_c_address, functions)
         return Outcomes(
             *engine.rollouts.play_simulator(
                 reset,
@@ -126,7 +127,7 @@ class SimulatorWorld(World):
 
 def _action_space(actions: Any) -> Space:
     if not np.iterable(actions):
-        return Discrete(_checks.integer("actions", actions, 1, MAX_WIDTH))
+        return Discrete(_checks.integer("actions", actions, 1, MAX_SIZE))
     if not isinstance(actions, tuple) or len(actions) != 2:
         raise TypeError(f"actions must be a count or a tuple (low, high), not {actions!r}")
     low, high = (_checks.float_array("actions", bound, finite=False) for bound in actions)
@@ -134,7 +135,7 @@ def _action_space(actions: Any) -> Space:
 
 
 def _is_ctypes(function: Any) -> bool:
-    return isinstance(function, ctypes._CFuncPtr)
+    return isinstance(function, ctypes._CFuncPtr)  # type: ignore[attr-defined]
 
 
 def _c_address(function: Any) -> int:

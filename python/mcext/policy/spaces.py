@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from mcext import _checks
 from mcext.reference.policy.playing import Floats, Squash
 
-MAX_WIDTH = 2**26
+# Room for every state that a model can have.
+MAX_WIDTH = 2**25
 # Some environments write "no bound" as the largest float32.
 _NO_BOUND = 1e30
 
@@ -118,7 +119,7 @@ class Discrete(Space):
         return inputs
 
     def decode(self, outputs: Floats) -> Any:
-        return self.values[outputs.argmax()]
+        return self.values[int(outputs.argmax())]
 
     def measured(self) -> NDArray[np.bool_]:
         return np.zeros(self.size, bool)

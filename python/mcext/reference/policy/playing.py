@@ -69,25 +69,28 @@ def play(game: Game, weights: Floats, trial: Trial) -> Outcomes:
     for row in range(count):
         layers = split_layers(weights[row], trial.widths)
         for episode in range(trial.episodes):
-            total, seen, ended = play_episode(game, layers, trial, trial.first + episode)
+            total, steps, ended, sums, squares = play_episode(game, layers, trial, episode)
             outcomes.returns[row, episode] = total
-            outcomes.steps[row] += len(seen)
+            outcomes.steps[row] += steps
             outcomes.cut[row] += not ended
-            outcomes.sums[row] += seen.sum(axis=0)
-            outcomes.squares[row] += (seen**2).sum(axis=0)
+            outcomes.sums[row] += sums
+            outcomes.squares[row] += squares
     return outcomes
 
 
 def play_episode(
     game: Game, layers: Sequence[Layer], trial: Trial, episode: int
-) -> tuple[float, Floats, bool]:
-    """The discounted return, the network's inputs at each step, and whether the episode ended."""
-    observation = game.reset(trial.seed, episode)
-    total, discount, ended = 0.0, 1.0, False
-    seen: list[Floats] = []
-    while not ended and len(seen) < trial.max_steps:
-        seen.append((observation - trial.mean) / trial.scale)
-        observation, reward, ended = game.step(forward(layers, seen[-1]))
+) -> tuple[float, int, bool, Floats, Floats]:
+    """The return, the steps, whether the episode ended, and the sums of inputs and of squares."""
+    observation = game.reset(trial.seed, trial.first + episode)
+    total, discount, steps, ended = 0.0, 1.0, 0, False
+    sums, squares = np.zeros((2, len(observation)))
+    while not ended and steps < trial.max_steps:
+        inputs = (observation - trial.mean) / trial.scale
+        sums += inputs
+        squares += inputs * inputs
+        observation, reward, ended = game.step(forward(layers, inputs))
         total += discount * reward
         discount *= trial.gamma
-    return total, np.array(seen), ended
+        steps += 1
+    return total, steps, ended, sums, squares

@@ -1,4 +1,4 @@
-"""The rollout kernels: networks play episodes of the built-in tasks, of models and of simulators."""
+"""The rollout kernels: networks play the built-in tasks, of models and of simulators."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -49,7 +49,7 @@ class ModelGame:
         return self._one_hot(), model.reward[outcome], model.terminated[outcome]
 
     def _one_hot(self) -> Floats:
-        return np.eye(1, self._model.states, self._state)[0]
+        return np.eye(1, self._model.states, self._state).ravel()
 
 
 def play_model(

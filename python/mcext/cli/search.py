@@ -1,0 +1,124 @@
+"""Train a policy with an evolution strategy.
+
+Prints the learning curve and the final score. ENV may also be module:name, naming a Simulator or
+a function that makes an environment. Ctrl-C keeps the best policy so far. The exit status is 1 if
+a target was not confirmed.
+"""
+
+import argparse
+import pkgutil
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcext import _checks
+from mcext._files import atomic_write
+from mcext.cli._environment import add_environment_arguments, load_environment
+from mcext.es.methods import METHODS
+from mcext.plot.learning import search_curve
+from mcext.policy.classic import TASKS
+from mcext.policy.result import SearchResult
+from mcext.policy.searching import search
+from mcext.rl.mdp import MDP
+
+CURVE_ROWS, BAR_WIDTH = 12, 40
+PICTURES = (".png", ".svg", ".pdf")
+NOT_PASSED_ON = ("command", "run", "env", "option", "save", "plot")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_environment_arguments(parser)
+    add = parser.add_argument
+    add("--target", type=float, help="stop once this mean return is confirmed")
+    add("--hidden", type=_widths, metavar="N,N", help="layer widths, 0 for linear (default: 8)")
+    add("--method", choices=METHODS, help="default: cma")
+    add("--sigma0", type=float, help="the initial spread of the weights (default: 1)")
+    add("--popsize", type=int, help="candidates a generation")
+    add("--episodes", type=int, help="episodes a candidate (default: 4)")
+    add("--gamma", type=float, help="the discount (default: 1)")
+    add("--max-steps", type=int, help="the time limit of an episode")
+    add("--generations", type=int, help="default: 2000, or 300 if ENV is stepped in Python")
+    add("--time-limit", type=float, metavar="SECONDS")
+    add("--workers", type=int, help="processes for an ENV that is stepped in Python, -1 for all")
+    add("--threads", type=int, help="default: all")
+    add("--seed", dest="rng", type=int, metavar="SEED", help="makes the run repeatable")
+    add("--save", type=_output, metavar="FILE", help="the policy, for mcext.Policy.load")
+    add("--plot", type=_picture, metavar="FILE", help=f"the curve, as {', '.join(PICTURES)}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # Imported first, so that a missing extra does not cost a run.
+    figures = _checks.optional_module("matplotlib.figure", "plot") if arguments.plot else None
+    given = {k: v for k, v in vars(arguments).items() if v is not None and k not in NOT_PASSED_ON}
+    try:
+        result = search(_environment(arguments), **given)
+        status = 0 if result.success else 1
+    except KeyboardInterrupt as interrupt:
+        if not hasattr(interrupt, "mcext_result"):
+            raise
+        result, status = interrupt.mcext_result, 130
+    if arguments.save:
+        result.policy.save(arguments.save)
+    print(f"{_curve(result)}\n\n{result}")
+    if figures:
+        figure = figures.Figure(figsize=(6, 4), layout="constrained")
+        search_curve(result, ax=figure.add_subplot())
+        with atomic_write(arguments.plot) as file:
+            figure.savefig(file, format=arguments.plot.suffix[1:], dpi=150)
+    return status
+
+
+def _environment(arguments: argparse.Namespace) -> Any:
+    # Gymnasium's own ids may be module:Name-v0.
+    _, colon, name = arguments.env.partition(":")
+    if colon and name.isidentifier():
+        if arguments.option:
+            raise ValueError("--option is for Gymnasium ids and built-in models")
+        sys.path.insert(0, str(Path.cwd()))
+        try:
+            return pkgutil.resolve_name(arguments.env)
+        except AttributeError as error:
+            raise ValueError(str(error)) from None
+    if arguments.env in TASKS and not arguments.option:
+        return arguments.env
+    env = load_environment(arguments)
+    if isinstance(env, MDP):
+        return env
+    with closing(env):
+        return env.spec.make if arguments.option else arguments.env
+
+
+def _curve(result: SearchResult) -> str:
+    """The best score so far, as a bar for each of a few generations."""
+    history = result.history
+    best = np.fmax.accumulate(history.score)
+    known = best[np.isfinite(best)]
+    low, span = (known[0], np.ptp(known) or 1) if known.size else (0, 1)
+    lines = ["generation        steps  best so far"]
+    for row in np.unique(np.geomspace(1, len(best), CURVE_ROWS).round().astype(int) - 1):
+        bar = "#" * (1 + int(BAR_WIDTH * np.nan_to_num((best[row] - low) / span)))
+        counts = f"{history.generation[row]:10,} {history.steps[row]:12,}"
+        lines.append(f"{counts} {best[row]:12.5g}  {bar}")
+    return "\n".join(lines)
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of widths such as 32,32")
+    return () if text == "0" else tuple(map(int, text.split(",")))
+
+
+def _output(text: str) -> Path:
+    path = Path(text).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file in an existing folder")
+    return path
+
+
+def _picture(text: str) -> Path:
+    if not text.lower().endswith(PICTURES):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in {', '.join(PICTURES)}")
+    return _output(text)
