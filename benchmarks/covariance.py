@@ -107,7 +107,8 @@ LEFT_OUT_FROM = {"cmaes": 400, "genoxide": 1000}
 
 @cache
 def microseconds(run, n):
-    return 1e6 * best_time(partial(run, n, ellipsoid(n)), 0.15) / (GENERATIONS[n] * popsize(n))
+    seconds = best_time(partial(run, n, ellipsoid(n)), 0.15, repeats=2 if n < 100 else 1)
+    return 1e6 * seconds / (GENERATIONS[n] * popsize(n))
 
 
 def against_cma(n):
@@ -140,6 +141,7 @@ def against_evosax_xnes(n=100):
             carry = generation(*carry)
         jax.block_until_ready(carry)
 
+    run_evosax(n, f)  # Compiles.
     ours = microseconds(partial(run_mcext, strategy=mcext.XNES), n)
     return {OURS: ours, "evosax": microseconds(run_evosax, n)}
 

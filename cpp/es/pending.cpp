@@ -28,23 +28,37 @@ Word scramble(Word word) {
   return word;
 }
 
-}  // namespace
-
-std::uint64_t fingerprint(std::size_t first, std::span<const double> coordinates) {
+template <bool kCopy>
+std::uint64_t hash(std::size_t first, std::span<const double> coordinates, double* copy) {
   simd::U64 sums{};
-  simd::U64 keys = (simd::iota<simd::U64>() + (first + 1)) * kGoldenRatio;
+  simd::U64 keys = simd::iota<simd::U64>() * kGoldenRatio + (first + 1) * kGoldenRatio;
   std::size_t i = 0;
   // Adding 0.0 turns -0.0 into 0.0, which it equals.
   for (; i + simd::kLanes64 <= coordinates.size(); i += simd::kLanes64) {
-    sums += scramble(simd::as<simd::U64>(simd::load<simd::F64>(&coordinates[i]) + 0.0) + keys);
+    const auto values = simd::load<simd::F64>(&coordinates[i]);
+    if constexpr (kCopy) simd::store(copy + i, values);
+    sums += scramble(simd::as<simd::U64>(values + 0.0) + keys);
     keys += simd::kLanes64 * kGoldenRatio;
   }
   std::uint64_t sum = simd::sum(sums);
-  for (; i < coordinates.size(); ++i) {
+  // The second condition only tells the compiler that this loop is too short to vectorise.
+  for (std::size_t lane = 1; i < coordinates.size() && lane < simd::kLanes64; ++i, ++lane) {
+    if constexpr (kCopy) copy[i] = coordinates[i];
     const std::uint64_t key = (first + i + 1) * kGoldenRatio;
     sum += scramble(std::bit_cast<std::uint64_t>(coordinates[i] + 0.0) + key);
   }
   return sum;
+}
+
+}  // namespace
+
+std::uint64_t fingerprint(std::size_t first, std::span<const double> coordinates) {
+  return hash<false>(first, coordinates, nullptr);
+}
+
+std::uint64_t copy_and_fingerprint(std::size_t first, std::span<const double> coordinates,
+                                   double* copy) {
+  return hash<true>(first, coordinates, copy);
 }
 
 void Pending::match(std::span<const std::uint64_t> told, std::span<std::int64_t> draws) const {

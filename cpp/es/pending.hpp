@@ -12,6 +12,9 @@ namespace mcext {
 
 // A hash of a point's coordinates from `first` on. Those of a point's parts add up to its own.
 std::uint64_t fingerprint(std::size_t first, std::span<const double> coordinates);
+// The same in one loop with a copy, whose cache misses then overlap the hashing.
+std::uint64_t copy_and_fingerprint(std::size_t first, std::span<const double> coordinates,
+                                   double* copy);
 
 // A told point is draw 0, 1, 2, ... of its generation, or one of these.
 inline constexpr std::int64_t kForeign = -1;

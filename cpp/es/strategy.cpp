@@ -29,9 +29,14 @@ void order_by_counting(std::span<const double> values, std::span<std::size_t> or
 void Batch::put(std::size_t candidate, std::size_t first_gene,
                 std::span<const double> genes) const {
   const std::span<double> point = points.row(candidate);
-  const std::span<const double> part = box.to_point(first_gene, genes, point);
-  const std::uint64_t print = fingerprint(part.data() - point.data(), part);
-  if (part.size() == point.size()) {
+  std::uint64_t print = 0;
+  if (box.is_identity()) {
+    print = copy_and_fingerprint(first_gene, genes, &point[first_gene]);
+  } else {
+    const std::span<const double> part = box.to_point(first_gene, genes, point);
+    print = fingerprint(part.data() - point.data(), part);
+  }
+  if (genes.size() == box.genes()) {
     fingerprints[candidate] = print;
   } else {
     __atomic_fetch_add(&fingerprints[candidate], print, __ATOMIC_RELAXED);

@@ -203,10 +203,12 @@ void Triangle::scale(std::span<const double> factors) {
   for (std::size_t panel = 0; panel < panels(); ++panel) {
     std::array<double, kPanel> by_column{};
     copy_part(&factors[panel * kPanel], width(panel), by_column.data());
-    double* line = &values_[panel_start(panel)];
-    for (std::size_t row = 0; row < panel * kPanel + width(panel); ++row, line += kPanel) {
-      const double by_row = factors[row];
-      for (std::size_t i = 0; i < kPanel; ++i) line[i] *= by_row * by_column[i];
+    const Line column_factors = Line::at(by_column.data());
+    double* target = &values_[panel_start(panel)];
+    for (std::size_t row = 0; row < panel * kPanel + width(panel); ++row, target += kPanel) {
+      Line line = Line::at(target).times(factors[row]);
+      for (std::size_t i = 0; i < kParts; ++i) line.parts[i] *= column_factors.parts[i];
+      line.store(target);
     }
   }
 }

@@ -1,12 +1,16 @@
 """Reads where a search starts and may go: `x0`, `sigma0`, `bounds` and `integrality`."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcext import _checks
+from mcext._backend import Backend
+
+if TYPE_CHECKING:
+    from mcext._core.covariance import Setup
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -20,12 +24,12 @@ LARGEST_START = 1e150
 
 def read_x0(x0: ArrayLike) -> Floats:
     """A copy of the starting point, as a vector. A scalar is one coordinate."""
-    start = np.atleast_1d(_checks.float_array("x0", x0)).copy()
+    start = np.array(_checks.float_array("x0", x0, finite=False), ndmin=1)
     if start.ndim != 1 or start.size == 0:
         raise ValueError(
             f"x0 must be a vector with a coordinate or more, not of shape {start.shape}"
         )
-    _checks.everywhere("x0", start, abs(start) <= LARGEST_START, f"within ±{LARGEST_START:g}")
+    _checks.everywhere("x0", start, abs(start) <= LARGEST_START, "finite, and within ±1e150")
     return start
 
 
@@ -71,7 +75,9 @@ def _side(which: str, values: Any, missing: float, n: int) -> Floats:
 
 def read_integrality(integrality: ArrayLike | None, n: int) -> NDArray[np.bool_]:
     """Which coordinates are whole numbers, from one flag for all or one for each."""
-    flags = _checks.float_array("integrality", False if integrality is None else integrality)
+    if integrality is None:
+        return np.zeros(n, dtype=np.bool_)
+    flags = _checks.float_array("integrality", integrality)
     _checks.everywhere("integrality", flags, (flags == 0) | (flags == 1), "True or False")
     return per_coordinate("integrality", flags, n).astype(np.bool_)
 
@@ -87,30 +93,48 @@ class Space:
     integer: NDArray[np.bool_]
 
     @property
+    def has_box(self) -> bool:
+        """Whether any coordinate is bounded or an integer."""
+        return bool(np.count_nonzero(np.isfinite(self.low) | np.isfinite(self.high) | self.integer))
+
+    @property
     def free(self) -> NDArray[np.bool_]:
         """Which coordinates are not held fixed by equal bounds."""
         return self.low < self.high
-
-    @property
-    def has_box(self) -> bool:
-        return bool((np.isfinite(self.low) | np.isfinite(self.high) | self.integer).any())
 
     def nearest(self, points: Floats) -> Floats:
         """The nearest points that the bounds and the integer coordinates allow."""
         return np.clip(np.where(self.integer, np.floor(points + 0.5), points), self.low, self.high)
 
+    def check_inside(self, name: str, point: Floats) -> None:
+        _check_inside(name, point, self.low, self.high)
+
+    def setup(self, engine: Backend, popsize: int, seed: int) -> "Setup":
+        """What a kernel is built from."""
+        boxed = slice(None if self.has_box else 0)
+        box = self.low[boxed], self.high[boxed], self.integer[boxed]
+        return engine.covariance.Setup(self.x0, self.sigma0, *box, popsize, seed, engine.threads)
+
     def arguments(self) -> dict[str, Any]:
         """The most compact arguments from which `read_space` makes this space again."""
-        return {
-            "x0": self.x0,
-            "sigma0": _compact(self.sigma0),
-            "bounds": _compact(np.column_stack([self.low, self.high])),
-            "integrality": _compact(self.integer),
-        }
+        arguments = {"x0": self.x0, "sigma0": compact(self.sigma0), "bounds": None}
+        if self.has_box:
+            arguments["bounds"] = compact(np.column_stack([self.low, self.high]))
+        if self.integer.any():
+            arguments["integrality"] = compact(self.integer)
+        return arguments
 
 
-def _compact(rows: NDArray[Any]) -> Any:
+def compact(rows: NDArray[Any]) -> Any:
+    """One row, in plain Python, if all are the same."""
     return rows[0].tolist() if (rows == rows[0]).all() else rows
+
+
+def _check_inside(name: str, point: Floats, low: Floats, high: Floats) -> None:
+    inside = (low <= point) & (point <= high)
+    if not inside.all():
+        i = np.argmin(inside)
+        raise ValueError(f"{name}[{i}] is {point[i]}, outside its bounds ({low[i]}, {high[i]})")
 
 
 def read_space(
@@ -119,24 +143,24 @@ def read_space(
     """Checks the four arguments against each other."""
     start = read_x0(x0)
     low, high = read_bounds(bounds, start.size)
-    inside = (low <= start) & (start <= high)
-    if not inside.all():
-        i = np.argmin(inside)
-        raise ValueError(f"x0[{i}] is {start[i]}, outside its bounds ({low[i]}, {high[i]})")
     integer = read_integrality(integrality, start.size)
-    low[integer], high[integer] = np.ceil(low[integer]), np.floor(high[integer])
-    if (low > high).any():
-        raise ValueError(f"bounds[{np.argmax(low > high)}] holds no whole number")
-    if (low == high).all():
-        raise ValueError("bounds hold every coordinate fixed, which leaves nothing to search")
-    return Space(np.clip(start, low, high), _read_sigma0(sigma0, low == high), low, high, integer)
+    if bounds is not None:
+        _check_inside("x0", start, low, high)
+        low[integer], high[integer] = np.ceil(low[integer]), np.floor(high[integer])
+        if (low > high).any():
+            raise ValueError(f"bounds[{np.argmax(low > high)}] holds no whole number")
+        if (low == high).all():
+            raise ValueError("bounds hold every coordinate fixed, which leaves nothing to search")
+        start = np.clip(start, low, high)
+    return Space(start, _read_sigma0(sigma0, low == high), low, high, integer)
 
 
 def _read_sigma0(sigma0: ArrayLike, fixed: NDArray[np.bool_]) -> Floats:
+    if type(sigma0) is float and SMALLEST_STEP <= sigma0 <= LARGEST_STEP:
+        return np.full(fixed.size, sigma0)
     given = _checks.float_array("sigma0", sigma0)
     steps = per_coordinate("sigma0", given, fixed.size)
     unused = fixed if given.shape == fixed.shape else False
-    _checks.everywhere("sigma0", given, (given > 0) | unused, "positive")
     usable = (given >= SMALLEST_STEP) & (given <= LARGEST_STEP)
-    _checks.everywhere("sigma0", given, usable | unused, f"from {SMALLEST_STEP} to {LARGEST_STEP}")
+    _checks.everywhere("sigma0", given, usable | unused, "positive, from 1e-75 to 1e75")
     return steps

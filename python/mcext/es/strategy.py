@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mcext import _checks
 from mcext._backend import Backend, Rng, seed_from
-from mcext.es.bounds import Bounds, Floats, read_space
+from mcext.es.bounds import Bounds, Floats, Space, read_bounds, read_space
 from mcext.es.state import FORMAT, State, checked_state
 from mcext.es.tolerances import TOLERANCES, default_tolerances, read_tolerances
 
@@ -69,7 +70,7 @@ class Strategy:
         self._shape = self._checked_shape("popsize", popsize, 2)
         self._options = dict(options)
         self._tolerances = self._default_tolerances() | read_tolerances(tolerances)
-        self._kernel = self._new_kernel(seed_from(rng))
+        self._kernel = self._new_kernel(self._space, seed_from(rng))
 
     def _default_popsize(self, genes: int) -> int:
         return 4 + int(3 * math.log(genes))
@@ -86,14 +87,8 @@ class Strategy:
         _checks.fits_in_memory(f"{name}={rows:,} with {n:,} coordinates", 8 * rows * n)
         return rows, n
 
-    def _new_kernel(self, seed: int) -> "kernels.Strategy":
-        space, engine = self._space, self._engine
-        boxed = slice(None if space.has_box else 0)
-        box = space.low[boxed], space.high[boxed], space.integer[boxed]
-        setup = engine.covariance.Setup(
-            space.x0, space.sigma0, *box, self.popsize, seed, engine.threads
-        )
-        kernel = self._build(setup, **self._options)
+    def _new_kernel(self, space: Space, seed: int) -> "kernels.Strategy":
+        kernel = self._build(space.setup(self._engine, self.popsize, seed), **self._options)
         kernel.set_tolerances(self._tolerance_vector())
         return kernel
 
@@ -162,6 +157,32 @@ class Strategy:
         self._tolerances = self._tolerances | read_tolerances(tolerances)
         self._kernel.set_tolerances(self._tolerance_vector())
 
+    def set_bounds(self, bounds: Bounds) -> None:
+        """Changes the bounds, which must hold the mean, and keeps what has been learned."""
+        old = self._space
+        low, high = read_bounds(bounds, old.x0.size)
+        new = read_space(np.clip(old.x0, low, high), old.sigma0, bounds, old.integer)
+        if (new.free != old.free).any():
+            raise ValueError(
+                f"bounds[{np.argmax(new.free != old.free)}] fixes or frees a coordinate"
+            )
+        state = self._settled_state()
+        state["queued"] = new.nearest(state["queued"].reshape(-1, old.x0.size)).ravel()
+        self._continue_from(new, np.clip(self.mean, old.low, old.high), state)
+
+    def _settled_state(self) -> State:
+        """The state without pending draws, which would be stale in another distribution."""
+        state = self.state()
+        copy = self._loaded(self._new_kernel(self._space, 0), state)
+        copy.reseed(state["seed"])
+        return state | copy.save()
+
+    def _continue_from(self, space: Space, mean: Floats, state: State) -> None:
+        space.check_inside("mean", mean)
+        kernel = self._new_kernel(replace(space, x0=mean), 0)
+        self._kernel = self._loaded(kernel, state | {"mean": kernel.save("mean")["mean"]})
+        self._space = space
+
     @property
     def popsize(self) -> int:
         return self._shape[0]
@@ -178,8 +199,15 @@ class Strategy:
 
     @property
     def mean(self) -> Floats:
-        """The centre of the search, which is inside the bounds."""
+        """The centre of the search, which is inside the bounds. It can be set."""
         return self._kernel.point_at_mean()
+
+    @mean.setter
+    def mean(self, point: ArrayLike) -> None:
+        centre = _checks.float_array("mean", point)
+        if centre.shape != self._shape[1:]:
+            raise ValueError(f"mean must have the shape {self._shape[1:]}, not {centre.shape}")
+        self._continue_from(self._space, centre.copy(), self._settled_state())
 
     @property
     def best_x(self) -> Floats:
@@ -193,8 +221,15 @@ class Strategy:
 
     @property
     def sigma(self) -> float:
-        """The overall step size."""
+        """The overall step size. Setting it scales every standard deviation."""
         return self._kernel.step_size()
+
+    @sigma.setter
+    def sigma(self, sigma: float) -> None:
+        factor = _checks.real("sigma", sigma, 1e-150, 1e140) / self.sigma
+        state = self._settled_state()
+        state["sigma" if "sigma" in state else "scales"] *= factor
+        self.restore(state)
 
     @property
     def stds(self) -> Floats:
@@ -215,7 +250,7 @@ class Strategy:
 
         A state that is damaged or does not fit is refused, and leaves this strategy as it was.
         """
-        self._kernel = self._loaded(self._new_kernel(0), state)
+        self._kernel = self._loaded(self._new_kernel(self._space, 0), state)
 
     def _loaded(self, new: "kernels.Strategy", state: Mapping[str, Any]) -> "kernels.Strategy":
         new.load(checked_state(state, new.save(), self._POSITIVE))
@@ -230,13 +265,15 @@ class Strategy:
             "tolerances": {k: v for k, v in self._tolerances.items() if v != defaults[k]},
             "options": self._options,
         }
-        return arguments, self.state(), {k: v for k, v in vars(self).items() if k not in _REBUILT}
+        attributes = {k: v for k, v in vars(self).items() if k not in _REBUILT}
+        return arguments, {k: v for k, v in self.state().items() if np.size(v)}, attributes
 
     def __setstate__(self, saved: tuple[dict[str, Any], State, dict[str, Any]]) -> None:
         arguments, state, attributes = saved
         vars(self).update(attributes)
         Strategy.__init__(self, **arguments, rng=0)
-        self._kernel = self._loaded(self._kernel, state)
+        left_out = {k: v for k, v in self._kernel.save().items() if not np.size(v)}
+        self._kernel = self._loaded(self._kernel, left_out | state)
 
     def __repr__(self) -> str:
         return (
