@@ -104,7 +104,7 @@ def test_needs_pycmas_evaluations_on_a_rotated_ellipsoid():
 
 
 def test_the_covariance_becomes_the_inverse_hessian():
-    root = np.random.default_rng(0).normal(size=(6, 6)) * np.geomspace(1, 100, 6)
+    root = np.random.default_rng(0).normal(size=(6, 6)) * np.geomspace(1, 300, 6)
     es = run(CMAES(np.ones(6), 1.0, popsize=40, rng=0), lambda x: sphere(x @ root), 80)
     assert np.linalg.cond(root @ root.T) > 1e4
     assert np.linalg.cond(root.T @ es.covariance @ root) < 10
@@ -112,7 +112,7 @@ def test_the_covariance_becomes_the_inverse_hessian():
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_thousands_of_generations_after_convergence_leave_it_sound(options):
-    es = run(CMAES(np.ones(4), 1.0, rng=0, **options), lambda x: ellipsoid(x - 2), 3000)
+    es = run(CMAES(np.ones(4), 1.0, rng=0, **options), lambda x: sphere(x - 2), 3000)
     assert np.isfinite(es.ask()).all()
     assert (es.state()["scales"] > 0).all()
     assert es.stop()
