@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import re
 import sys
 import threading
@@ -61,7 +62,7 @@ class CompiledFunction:
         self._call = (*_pointers(low_level), bool(found["first"]), wide, bool(found["data"]))
         self._errors = errors
         self._engine = engine
-        self._least_rows = _ROWS_A_THREAD * (engine.threads or engine.base.default_threads())
+        self._least_rows = _ROWS_A_THREAD * (engine.threads or os.cpu_count() or 1)
         self._nanoseconds = 0.0
 
     def __call__(self, points: Floats, seconds: float) -> tuple[Floats, BaseException | None]:

@@ -1,7 +1,7 @@
 """The coordinates that a search runs in: the user's, but for the logarithm of log-scaled ones."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mcext import _checks
 from mcext.es.bounds import (
@@ -16,6 +16,7 @@ from mcext.es.bounds import (
 
 _LARGEST_LOG = 690.0  # exp() of it, or of its negative, is a normal number.
 _LOG_STEP = 2.0  # A factor of 7.
+_TINY = 1e-3  # A strategy makes up for less by itself.
 
 
 class Coordinates:
@@ -34,11 +35,12 @@ class Coordinates:
         _checks.everywhere("log_scale", flags, (flags == 0) | (flags == 1), "True or False")
         self.logged = per_coordinate("log_scale", flags, user.x0.size).astype(np.bool_)
         _checks.everywhere("x0", user.x0, (user.x0 > 0) | ~self.logged, "positive on a log scale")
-        self.guessed_steps = sigma0 is None
         self._plain = not (self.logged | user.integer).any()
         start, low, high = map(self._to_search, (user.x0, user.low, user.high))
         steps = self._default_steps(low, high) if sigma0 is None else user.sigma0
         self.search = Space(start, steps, low, high, user.integer & ~self.logged)
+        self.doubtful = np.flatnonzero(is_tiny(steps, low, high) if sigma0 is None else [])
+        """The coordinates whose default step may be too small to have any effect."""
 
     def to_user(self, points: Floats) -> Floats:
         """Points as the objective sees them: perhaps the same array."""
@@ -67,3 +69,8 @@ def neutral_steps(low: Floats, high: Floats) -> Floats:
     """The steps when x0 says nothing: a quarter of the range, or 1 if that is infinite."""
     quarter = high / 4 - low / 4
     return np.where(quarter < LARGEST_STEP, quarter, 1.0)
+
+
+def is_tiny(steps: Floats, low: Floats, high: Floats) -> NDArray[np.bool_]:
+    """Which steps are far below both 1 and the range."""
+    return steps < _TINY * np.minimum(neutral_steps(low, high), 1.0)

@@ -15,12 +15,14 @@ MAX_AXES = 100
 _ROW_SPACING = 1000
 _SHAPE_SPACING = 50
 _SHAPE_GAP = 10
+_LARGEST_DECOMPOSED = 1000
 
 
 class History:
     """A row an iteration at first, then fewer; and now and then the distribution's shape."""
 
-    def __init__(self) -> None:
+    def __init__(self, free: int) -> None:
+        self._free = free  # The number of coordinates that are not fixed.
         self._rows: list[tuple[float, ...]] = []
         self._shapes: list[Floats] = []
         self._next_shape = 0
@@ -36,11 +38,19 @@ class History:
 
     def _add_shape(self, row: tuple[int, int, int, float, float], strategy: Strategy) -> None:
         nit, nfev, run = row[:3]
-        stds, axes = strategy.stds, strategy.axis_lengths
-        # Axis lengths can cost n^3, which is as much as n generations.
-        gap = _SHAPE_GAP if hasattr(strategy, "last_generation") else max(_SHAPE_GAP, axes.size)
+        free, gap = self._free, _SHAPE_GAP
+        if type(strategy).axis_lengths is Strategy.axis_lengths:  # The axes are the coordinates.
+            axes = strategy.axis_lengths
+        elif free > _LARGEST_DECOMPOSED:
+            axes = np.full(MAX_AXES, math.nan)
+        elif free > max(MAX_AXES, nit):
+            self._next_shape = free
+            return
+        else:
+            # A decomposition costs about as much as n generations do.
+            axes, gap = strategy.axis_lengths, max(gap, free)
         self._next_shape = nit + gap + nit // _SHAPE_SPACING
-        stds = _thinned(stds)
+        stds = _thinned(strategy.stds)
         self._shapes.append(np.concatenate([(nfev, run, stds.size), stds, _thinned(axes)]))
 
     def columns(self, last: tuple[int, int, int, float, float]) -> dict[str, Any]:

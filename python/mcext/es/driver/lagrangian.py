@@ -43,7 +43,9 @@ class Lagrangian:
                 return feasible_first(values, slacks)
             self._start(values[usable], excess)
         held = np.clip(-slacks, -self._multipliers / self._penalties, _HUGE)
-        told: Floats = values + (held * (self._multipliers + self._penalties / 2 * held)).sum(axis=1)
+        told: Floats = values + (held * (self._multipliers + self._penalties / 2 * held)).sum(
+            axis=1
+        )
         if len(excess) >= 2:
             self._adapt(np.minimum(told[usable], _HUGE), excess)
         return told

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcext.es.bounds import Floats
+from mcext.es.bounds import Floats, Space
 from mcext.es.driver.history import History
 from mcext.es.strategy import Strategy
 
@@ -24,14 +24,14 @@ class Found(NamedTuple):
 class Record:
     """Counts, the best points overall and of each run, and the history."""
 
-    def __init__(self, x0: Floats) -> None:
+    def __init__(self, space: Space) -> None:
         self.nfev = self.nit = self.failures = 0
-        self.best = self.run_best = self._nothing = Found(math.inf, math.nan, x0)
+        self.best = self.run_best = self._nothing = Found(math.inf, math.nan, space.x0)
         self.latest = math.inf  # The lowest value of this iteration.
         self.highest = -math.inf  # The highest finite value of the opening.
         self.varies = False
         self.runs: list[dict[str, Any]] = []
-        self.history = History()
+        self.history = History(int(space.free.sum()))
         self._label: dict[str, Any] | None = None
         self._run_began = 0
 

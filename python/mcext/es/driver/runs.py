@@ -54,6 +54,8 @@ class StrategySearch:
         self.spent: list[Spent] = []
         self._stop_rule = StopRule(problem, evaluator.record)
         self._strategy: Strategy | None = None
+        if problem.coordinates.doubtful.size:  # Evaluations will come before the first run.
+            StrategySearch.build(self, self.schedule.plan([]))
 
     def build(self, plan: Plan, **options: Any) -> Strategy:
         """The strategy of one run. The user's options override `options`."""

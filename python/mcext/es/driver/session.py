@@ -33,7 +33,7 @@ class Session:
         self._problem = problem if checkpoint is None else replace(problem, seed=checkpoint.seed)
         self._make_method = make_method
         self._checkpoint = checkpoint
-        self._record = Record(problem.x0)
+        self._record = Record(problem.coordinates.search)
 
     def run(
         self,
@@ -80,7 +80,8 @@ class Session:
         if state:
             self._record.restore(state["record"])
             self._problem = replace(self._problem, sigma0=state["sigma0"])
-        elif self._problem.coordinates.guessed_steps:
+        elif self._problem.coordinates.doubtful.size:
+            self._make_method(self._problem, evaluator)  # Refuses bad options first.
             self._problem = replace(self._problem, sigma0=widened_steps(self._problem, evaluator))
         self._method = self._make_method(self._problem, evaluator)
         if state:

@@ -5,39 +5,38 @@ and the search would converge in the other coordinates and report success.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcext.es.bounds import Floats
-from mcext.es.driver.coordinates import neutral_steps
+from mcext.es.driver.coordinates import is_tiny, neutral_steps
 from mcext.es.driver.evaluator import Evaluator
 from mcext.es.driver.problem import Problem
 
-_TINY = 1e-3  # Of the neutral step. A strategy makes up for less by itself.
 _NOTICEABLE = 1e-6  # Of the value at x0.
 _WIDENING = 100.0
-_MOST_CHECKED = 100
-_ROUNDING_NOISE = 1e-16
+_FIRST_NOTICEABLE_STEP = 1e-16
+_MOST_AXES, _MOST_COORDINATES = 100, 2**22
 
 
 def widened_steps(problem: Problem, evaluator: Evaluator) -> Floats:
     """The default steps, each widened until it changes the value noticeably or is not tiny."""
-    x0, steps = problem.x0, problem.sigma0.copy()
+    steps, axes = problem.sigma0.copy(), problem.coordinates.doubtful
+    axes = axes[steps[axes].argsort(kind="stable")][
+        : min(_MOST_AXES, _MOST_COORDINATES // steps.size)
+    ]
     neutral = np.minimum(neutral_steps(problem.lower, problem.upper), 1.0)
-    axes = np.flatnonzero(steps < _TINY * neutral)
-    axes = axes[steps[axes].argsort(kind="stable")[:_MOST_CHECKED]]
-    if axes.size == 0:
-        return steps
-    value = evaluator(x0[None]).item()
+    value = evaluator(problem.x0[None]).item()
     while axes.size and np.isfinite(value):
         changes = evaluator(_moved(problem, axes, steps[axes])) - value
         axes = axes[abs(changes) <= _NOTICEABLE * abs(value)]
-        steps[axes] = np.maximum(_WIDENING * steps[axes], _ROUNDING_NOISE * neutral[axes])
-        numb = axes[steps[axes] >= _TINY * neutral[axes]]
-        steps[numb] = neutral[numb]
-        axes = np.setdiff1d(axes, numb)
+        steps[axes] = np.maximum(_WIDENING * steps[axes], _FIRST_NOTICEABLE_STEP * neutral[axes])
+        tiny = is_tiny(steps, problem.lower, problem.upper)[axes]
+        steps[axes[~tiny]] = neutral[axes[~tiny]]
+        axes = axes[tiny]
     return steps
 
 
-def _moved(problem: Problem, axes: np.typing.NDArray[np.intp], steps: Floats) -> Floats:
+def _moved(problem: Problem, axes: NDArray[np.intp], steps: Floats) -> Floats:
     """x0 with one coordinate a row moved by its step, away from its nearer bound."""
     x0 = problem.x0
     points = np.tile(x0, (axes.size, 1))
