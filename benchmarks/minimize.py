@@ -48,7 +48,75 @@ def minimize_genoxide(n, f, vectorized=False):
     return es.run(f, batch=vectorized, evaluations=evaluations(n)).evaluations
 
 
-def minimize_fcmaes_rust(n, f):
-    from fcmaes_rust import minimize_acma
+def minimize_fcmaes_rust(n, f, vectorized=False):
+    from fcmaes_rust import optimize_acma
 
-    raise NotImplementedError
+    batch = (lambda points: f(np.asarray(points))) if vectorized else None
+    space = np.ones(n), np.full(n, -WIDE), np.full(n, WIDE), np.ones(n)
+    settings = {"popsize": popsize(n), "max_evaluations": evaluations(n), "normalize": False}
+    return optimize_acma(f, batch, *space, seed=1, **settings)[2]
+
+
+def cost(search, n, f, **keywords):
+    """Microseconds for each evaluation that `search` says it made."""
+    run = partial(search, n, f, **keywords)
+    return 1e6 / run() * best_time(run, 0.15, repeats=1)
+
+
+@cache
+def point_by_point(n):
+    searches = {
+        OURS: minimize_mcext,
+        "pycma": minimize_pycma,
+        "fcmaes": minimize_fcmaes,
+        "fcmaes-rust": minimize_fcmaes_rust,
+        "genoxide": minimize_genoxide,
+    }
+    return {name: cost(search, n, ellipsoid(n)) for name, search in searches.items()}
+
+
+@cache
+def in_batches(n):
+    searches = {
+        OURS: minimize_mcext,
+        "pycma": minimize_pycma,
+        "fcmaes-rust": minimize_fcmaes_rust,
+        "genoxide": minimize_genoxide,
+    }
+    return {name: cost(run, n, ellipsoid(n), vectorized=True) for name, run in searches.items()}
+
+
+def compiled(n):
+    import numba
+
+    weights = 1e6 ** np.linspace(0, 1, n)
+
+    @numba.cfunc("float64(intc, CPointer(float64))")
+    def f(count, x):
+        total = 0.0
+        for i in range(count):
+            total += weights[i] * x[i] * x[i]
+        return total
+
+    return point_by_point(n) | in_batches(n) | {OURS: cost(minimize_mcext, n, f)}
+
+
+def beyond_ask_and_tell(n):
+    ask_and_tell = 1e6 * best_time(partial(run_mcext, n, ellipsoid(n))) / GENERATIONS[n]
+    return {OURS: in_batches(n)[OURS] * popsize(n) - ask_and_tell}
+
+
+FORMS = {"Python function": point_by_point, "vectorized": in_batches, "Numba cfunc": compiled}
+CASES = [
+    *(
+        Case(f"minimize, {form}, n = {n}", "µs an evaluation", None, partial(measure, n))
+        for form, measure in FORMS.items()
+        for n in (2, 10, 100)
+    ),
+    Case(
+        "minimize's cost beyond ask and tell, n = 10",
+        "µs a generation",
+        5,
+        partial(beyond_ask_and_tell, 10),
+    ),
+]

@@ -19,7 +19,8 @@ from mcext.es.strategy import Strategy
 _SHRINK = 0.25
 _MAX_SHRINKS = 40
 _HOPELESS_RUNS = 4
-_KEEP_SURVIVORS = ("simple", "ga")
+# These keep survivors or narrow so fast that a penalty which is still being learned misleads them.
+_NEED_FIXED_RANKING = ("simple", "ga", "elite-cma")
 
 
 class Method(Protocol):
@@ -85,7 +86,7 @@ class StrategySearch:
 
     def penalised(self, values: Floats, slacks: Floats) -> Floats:
         """What to tell the strategy of a generation with constraints."""
-        if self.method in _KEEP_SURVIVORS or self.problem.options.get("elitist"):
+        if self.method in _NEED_FIXED_RANKING or self.problem.options.get("elitist"):
             return feasible_first(values, slacks)
         return self._lagrangian(values, slacks)
 
