@@ -58,7 +58,7 @@ def test_rollouts_solve_the_built_in_models(mdp, gamma):
 @pytest.mark.parametrize("lookahead", [1, 4, 20, None])
 def test_rollouts_of_any_length_converge_to_the_optimal_q(lookahead):
     mdp = envs.garnet(10, 3, 3, termination=0.1, rng=0)
-    learned = control(mdp, episodes=3_000_000, lookahead=lookahead, rng=0)
+    learned = control(mdp, episodes=3_000_000, lookahead=lookahead, rng=0, threads=1)
     np.testing.assert_allclose(learned.q, solve(mdp).q, rtol=0.03)
     assert learned.steps / 3_000_000 == pytest.approx(
         10 * (1 - 0.9 ** (lookahead or 999)), rel=0.01

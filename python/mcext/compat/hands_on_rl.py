@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator
 from numpy.typing import NDArray
 
 from mcext import _checks
@@ -54,16 +55,17 @@ def sample(
     model = _BookModel(MDP)
     policy = model.policy_rows(Pi)
     outcomes = [_distribution("P", key, model.rows[key]) for row in policy for _, _, key in row]
-    return engine.textbook.sample_book(
+    episodes: list[list[Step]] = engine.textbook.sample_book(
         *_cumulative(policy),
         *_cumulative(outcomes),
         np.array([following for row in outcomes for following, _, _ in row], np.int64),
         tuple([step for row in outcomes for _, _, step in row]),
         np.array([state for state, row in enumerate(policy) if row], np.int64),
-        np.random.get_bit_generator(),
+        get_bit_generator(),
         math.floor(min(limit, 2**62)) + 1,
         number,
     )
+    return episodes
 
 
 def MC(

@@ -100,8 +100,8 @@ class Recorder:
     def result(self) -> Control:
         world = self._learner.world
         q, visits = self._learner.table.pairs()
-        if not np.isfinite(q).all():
-            pair = world.describe_pair(int(np.argmin(np.isfinite(q))))
+        if not (finite := np.isfinite(q)).all():
+            pair = world.describe_pair(int(np.argmin(finite)))
             raise ValueError(f"the returns of {pair} overflow: scale the rewards down")
         acting = world.available.any(axis=1)
         policy = self._learner.final_policy(q, self._greedy)

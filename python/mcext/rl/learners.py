@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -30,9 +31,15 @@ FINAL_WINDOW = 1 / 4
 
 NOTHING = np.empty(0)
 
-# The steps, the episodes that were cut, and the sum of all rewards.
-Played: TypeAlias = tuple[int, int, float]
 Actions: TypeAlias = NDArray[np.int64]
+
+
+class Played(NamedTuple):
+    """The totals of a stretch of episodes."""
+
+    steps: int
+    cut: int
+    reward: float
 
 
 class Options(NamedTuple):
@@ -114,18 +121,20 @@ class TextbookLearner(Learner):
         return (min(size, episodes - first) for first in range(0, episodes, size))
 
     def learn(self, first: int, count: int) -> Played:
-        source, batch = self._source, self.options.batch
-        if isinstance(source, MDP):
-            batch, threads = batch or _growing_batch(first), self.engine.threads
-            return self._kernel.learn_from_model(self._dynamics, first, count, batch, threads)
+        if isinstance(self._source, MDP):
+            batch, threads = self.options.batch or _growing_batch(first), self.engine.threads
+            played = self._kernel.learn_from_model(self._dynamics, first, count, batch, threads)
+        else:
+            reset, batch = partial(self._reset, self._source), self.options.batch or 1
+            played = self._kernel.learn_by_stepping(reset, self._source.step, first, count, batch)
+        return Played(*played)
 
-        def reset() -> int:
-            state = source.reset(self._reset_seed)
-            self._reset_seed = None
-            self.start[state] += 1
-            return state
-
-        return self._kernel.learn_by_stepping(reset, source.step, first, count, batch or 1)
+    def _reset(self, env: DiscreteEnv) -> int:
+        """Only the first reset is seeded; the environment's stream goes on from there."""
+        state = env.reset(self._reset_seed)
+        self._reset_seed = None
+        self.start[state] += 1
+        return state
 
     def stuck_state(self, policy: Actions, v: NDArray[np.float64]) -> int | None:
         """Exploration can finish the episodes of a greedy policy that would not."""
@@ -185,7 +194,7 @@ class RolloutLearner(Learner):
                 self.engine.threads,
             )
             first, self._done = following, self._done + 1
-        return steps, 0, math.nan
+        return Played(steps, cut=0, reward=math.nan)
 
     def final_policy(self, q: Table, greedy: Actions) -> Actions:
         return break_loops(self._mdp, self._sampled, q, greedy, self.options.gamma, self.engine)
