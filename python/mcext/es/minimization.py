@@ -12,6 +12,7 @@ from mcext._backend import Backend, Rng, seed_from
 from mcext._files import PathLike
 from mcext._progress import Progress
 from mcext._workers import Workers, check_workers
+from mcext.es.auto.search import AutoSearch
 from mcext.es.bounds import Bounds
 from mcext.es.driver.checkpoint import Checkpoint
 from mcext.es.driver.constraints import check_constraints
@@ -111,4 +112,6 @@ def minimize(
 
 
 def _make_method(name: str, problem: Problem, evaluator: Evaluator) -> Method:
-    return StrategySearch(problem, evaluator, "cma" if name == "auto" else name)
+    if name == "auto":
+        return AutoSearch(problem, evaluator)
+    return StrategySearch(problem, evaluator, name)

@@ -1,0 +1,1 @@
+"""`minimize(method="auto")`: probes, a quasi-Newton opening, a surrogate and restarts."""
