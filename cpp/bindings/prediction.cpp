@@ -31,12 +31,17 @@ std::span<const std::int64_t> ascending(const Offsets& offsets) {
 }
 
 // The array has a row for each key, then the start's rows, then the totals.
+std::span<const Moments> moments_in(const Numbers& array) {
+  const Matrix<const double> rows = matrix(array);
+  require(rows.rows > kStartRows && rows.columns == kSumsARow, "the sums have the wrong shape");
+  return {reinterpret_cast<const Moments*>(rows.data), rows.rows - 1};
+}
+
 Sums sums_in(Numbers& array, std::size_t keys) {
-  const Matrix<double> rows = mutable_matrix(array);
-  require(rows.rows == keys + kStartRows + 1 && rows.columns == kSumsARow,
-          "the sums have the wrong shape");
-  return {{reinterpret_cast<Moments*>(rows.data), rows.rows - 1},
-          reinterpret_cast<Totals*>(&rows(rows.rows - 1, 0))};
+  const std::size_t rows = keys + kStartRows;
+  require(moments_in(array).size() == rows, "the sums have the wrong number of rows");
+  return {{reinterpret_cast<Moments*>(array.mutable_data()), rows},
+          reinterpret_cast<Totals*>(array.mutable_data(rows))};
 }
 
 std::unique_ptr<Model> make_model(std::size_t states, std::size_t actions, const Offsets& offsets,
@@ -174,20 +179,16 @@ Array<std::int64_t> log_count_pairs(std::uint32_t states, std::uint32_t actions,
   return counts;
 }
 
-std::size_t keys_in(const Numbers& sums) {
-  require(matrix(sums).rows > kStartRows, "the sums have the wrong shape");
-  return matrix(sums).rows - kStartRows - 1;
-}
-
-void merge(Numbers& sums, Numbers& other) {
-  const Sums out = sums_in(sums, keys_in(sums));
-  const Sums in = sums_in(other, keys_in(sums));
+void merge(Numbers& sums, const Numbers& other) {
+  const auto moments = moments_in(other);
+  const auto* totals = reinterpret_cast<const Totals*>(other.data(moments.size()));
+  const Sums out = sums_in(sums, moments.size() - kStartRows);
   const Unlocked unlocked;
-  merge_sums(out, in.moments, *in.totals);
+  merge_sums(out, moments, *totals);
 }
 
-py::tuple mean_and_stderr(Numbers& sums) {
-  const std::span<const Moments> rows = sums_in(sums, keys_in(sums)).moments;
+py::tuple mean_and_stderr(const Numbers& sums) {
+  const auto rows = moments_in(sums);
   Numbers mean(py::ssize_t(rows.size()));
   Numbers error(py::ssize_t(rows.size()));
   std::ranges::transform(rows, mean.mutable_data(), &Moments::mean);

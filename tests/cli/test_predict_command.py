@@ -43,6 +43,13 @@ def test_a_policy_from_a_file(capsys, tmp_path):
     assert result["steps"] == result["episodes"] == 50
 
 
+def test_a_policy_from_a_csv_file(capsys, tmp_path):
+    path = tmp_path / "policy.csv"
+    path.write_text("state,action\ns1,to s2\ns2,to s3\ns3,to s4\ns4,to s5\n")
+    rows = as_json(capsys, "five_states", "--policy", str(path), "--gamma", "0.5")["values"]
+    assert [row["mean"] for row in rows] == [-0.25, -0.5, 3, 10]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -84,6 +84,22 @@ def test_the_kernels_accept_just_what_python_does(noise, row):
     assert outcome(Backend()) == outcome(Backend("reference")) == outcome(None)
 
 
+def test_a_function_that_draws_its_action_is_refused():
+    random = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="for a random choice, return"):
+        policy_table(lambda state: int(random.random() < 0.02), range(3), range(2))
+
+
+def test_a_function_may_reuse_its_array():
+    row = np.zeros(2)
+
+    def policy(state):
+        row[:] = np.eye(2)[state]
+        return row
+
+    assert policy_table(policy, range(2), range(2)).tolist() == [[1, 0], [0, 1]]
+
+
 def test_a_policy_for_a_log_may_know_more():
     table = policy_table(np.full((3, 4), 0.25), range(2), range(3), partial=True)
     assert table.tolist() == [[0.25] * 3] * 2

@@ -67,11 +67,12 @@ def test_threads_change_nothing_and_fewer_episodes_are_a_prefix(name):
 @pytest.mark.parametrize("level", _core.levels)
 def test_every_cpu_level_draws_the_reference_episodes(level):
     code = """
+        from functools import partial
         import mcext
         for sizes in ((30, 3, 5), (150, 4, 120)):
             mdp = mcext.envs.garnet(*sizes, termination=0.1, rng=0)
-            arguments = mdp, mdp.uniform_policy(), 70
-            print(mcext.sample(*arguments, rng=0) == mcext.sample(*arguments, rng=0, backend="reference"))
+            draw = partial(mcext.sample, mdp, mdp.uniform_policy(), 70, rng=0)
+            print(draw() == draw(backend="reference"))
     """
     assert run_python(code, MCEXT_ISA=level).split() == ["True", "True"]
 

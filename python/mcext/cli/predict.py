@@ -6,6 +6,7 @@ Prints the value of the start, then the most visited states. For a model it adds
 import argparse
 import json
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,10 @@ def _policy(name: str, env: Any, gamma: float) -> Any:
         if not isinstance(env, MDP):
             raise ValueError('an "optimal" policy needs a transition table, and ENV has none')
         return mcext.solve(env, gamma=gamma).policy
-    return np.load(name) if name.endswith(".npy") else mcext.read_policy(name)
+    if name.endswith(".npy"):
+        with Path(name).open("rb") as file:
+            return np.lib.format.read_array(file)
+    return mcext.read_policy(name)
 
 
 def _rows(values: Values, columns: dict[str, Any], most: int | None) -> list[Row]:

@@ -48,7 +48,7 @@ class Bellman:
             (policy[state, action], (state, pairs)), (len(policy), policy.size)
         )
         system = sparse.csr_array(sparse.identity(len(policy))) - choice @ self._onward
-        return _solve_linear(system, choice @ self.reward.ravel())
+        return _solve_linear(system, np.einsum("sa,sa->s", policy, self.reward))
 
     def optimize(self, allowed: Mask, actions: Actions) -> tuple[Actions, Vector]:
         """Policy iteration from `actions`, which at gamma 1 must finish or become idle."""

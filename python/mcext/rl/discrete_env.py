@@ -9,7 +9,7 @@ import numpy as np
 from mcext import _checks
 from mcext.rl import labels, model_gymnasium
 from mcext.rl.outcomes import check_size
-from mcext.rl.policies import PolicyLike, Table
+from mcext.rl.policies import PolicyLike, Table, as_mapping
 from mcext.rl.spaces import Spaces
 
 MAX_LABELS = 2**22
@@ -41,7 +41,7 @@ class DiscreteEnv(Spaces):
         """Checked `(S, A)` probabilities. A row may be all zero, since a state may never occur."""
         unused = np.arange(self.n_states) < self._first_state
         if callable(policy):
-            policy = {state: policy(state) for state in self.states[self._first_state :]}
+            policy = as_mapping(policy, self.states, ~unused)
         return self._checked_table(policy, name, needed=np.zeros_like(unused), unused=unused)
 
     def reset(self, seed: int | None = None) -> int:

@@ -80,7 +80,7 @@ class Evidence(NamedTuple):
         a, b = (part._widened(question, states, actions) for part in (self, other))
         if _differ(a.policy, b.policy):
             raise ValueError("cannot merge the values of different policies")
-        if a.start and b.start and not all(map(np.array_equal, a.start, b.start)):
+        if a.start and b.start and not a.start.is_same(b.start):
             raise ValueError("cannot merge values from different starts")
         sums = a._weighted_sums()
         engine.prediction.merge(sums, b._weighted_sums())

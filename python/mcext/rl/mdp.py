@@ -57,7 +57,7 @@ class MDP(Spaces):
         shape = len(rows.states), len(rows.actions)
         counts = np.bincount(rows.pair, minlength=shape[0] * shape[1])
         available = counts.reshape(shape) > 0
-        terminal = ~available.any(axis=1)
+        terminal = np.asarray(~available.any(axis=1))
         distribution, exploring = checked_start(start, rows.states, available)
         self._hold(
             states=rows.states,

@@ -26,7 +26,8 @@ def from_arrays(transitions: Any, rewards: Any, layout: str, terminal: Any) -> O
         raise ValueError(f'P has shape {stack.shape}, but layout="{layout}" means {SHAPES[layout]}')
     n_states, n_actions = stack.shape[2], stack.shape[layout == "sas"]
     dense = isinstance(stack.matrix, np.ndarray)
-    check_size(n_states, n_actions, np.count_nonzero(stack.matrix) if dense else stack.matrix.nnz)
+    size = int(np.count_nonzero(stack.matrix) if dense else stack.matrix.nnz)
+    check_size(n_states, n_actions, size)
     row, next_state = stack.matrix.nonzero()
     first, second = np.divmod(row.astype(np.int64), max(stack.shape[1], 1))
     state, action = (first, second) if layout == "sas" else (second, first)

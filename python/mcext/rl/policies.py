@@ -1,7 +1,9 @@
 """Policies as users give them, turned into one checked table of probabilities."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from itertools import compress, cycle, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ from mcext.rl.labels import Labels
 
 # Probabilities that miss 1 by less than this were rounded, and are rescaled.
 SUM_TOLERANCE = 1e-5
+REPEATED_CALLS = 500
 
 # (S, A) probabilities, (S,) actions, or a mapping or function from a state to its choice.
 PolicyLike: TypeAlias = Any
@@ -93,14 +96,13 @@ def policy_table(
 def as_mapping(
     policy: PolicyLike, states: Labels, needed: Mask | None = None
 ) -> Mapping[Any, Any] | None:
-    """The policy by state label, or None if it is an array. A function is called on `states`."""
+    """The policy by state label, or None if it is an array. A function is asked for `needed`."""
     if isinstance(policy, np.ndarray):
         return None
     if isinstance(policy, Mapping):
         return policy
     if callable(policy):
-        rows = range(len(states)) if needed is None or not needed.any() else np.flatnonzero(needed)
-        return {states[row]: policy(states[row]) for row in rows}
+        return _tabulated(policy, states if needed is None else list(compress(states, needed)))
     if hasattr(policy, "iloc"):  # A pandas index says which state a row is, whatever its place.
         return dict(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
     return None
@@ -122,6 +124,21 @@ def policy_entries(policy: Mapping[Any, Any], actions: Labels, name: str = "poli
             entries.actions.append(action)
             entries.probabilities.append(probability)
     return entries
+
+
+def _tabulated(policy: Callable[[Any], Any], states: Sequence[Any]) -> dict[Any, Any]:
+    """A function that draws its action would be frozen at one draw, so it is asked again."""
+    choices = {state: copy(policy(state)) for state in states}
+    for state in islice(cycle(states), REPEATED_CALLS):
+        first, again = choices[state], policy(state)
+        if first is not again and not np.array_equal(
+            np.array(first, object), np.array(again, object)
+        ):
+            raise ValueError(
+                f"the policy function gave {first!r} and then {again!r} for state "
+                f"{labels.quote(state)}: for a random choice, return {{action: probability}}"
+            )
+    return choices
 
 
 def _at_least(known: Labels, size: int) -> Labels:

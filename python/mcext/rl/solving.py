@@ -99,7 +99,7 @@ def _optimum(bellman: Bellman) -> tuple[Actions, Vector, Mask]:
 
 
 def _quickest(graph: Graph, allowed: Mask) -> Actions:
-    """The allowed actions that finish in the fewest steps on average, or -1 where none is sure to."""
+    """The allowed actions that finish soonest on average, or -1 where none is sure to."""
     sure = _surely_reaching(graph, allowed, graph.mdp.can_end)
     counting_steps = Bellman(graph, 1.0, reward=np.full(sure.shape, -1.0))
     return counting_steps.optimize(sure, _towards(graph, sure, graph.mdp.can_end))[0]

@@ -18,6 +18,11 @@ class Start(NamedTuple):
     distribution: NDArray[np.float64]
     exploring: bool = False
 
+    def is_same(self, other: "Start") -> bool:
+        return self.exploring == other.exploring and np.allclose(
+            self.distribution, other.distribution, atol=0
+        )
+
 
 def checked_start(start: Any, states: Labels, available: Mask) -> Start:
     """`start` in any of its forms. None is uniform over the states that are not terminal."""
@@ -50,10 +55,9 @@ def _distribution(start: Any, states: Labels) -> NDArray[np.float64]:
         if (places < 0).any():
             unknown = labels.quote(list(start)[int(np.argmin(places))])
             raise ValueError(f"start names {unknown}, which is not a state")
-        return (
-            np.bincount(places, _checks.float_array("start", list(start.values()), 1), len(states))
-            + 0.0
-        )
+        distribution = np.zeros(len(states))
+        distribution[places] = _checks.float_array("start", list(start.values()), 1)
+        return distribution
     distribution = _checks.float_array("start", start)
     if distribution.shape != (len(states),):
         raise ValueError(

@@ -98,7 +98,7 @@ class SteppedTally:
     def __call__(self, chunk: tuple[int, int]) -> Sums:
         sums = empty_sums(self.question.size(self.env.states, self.env.actions))
         for block in self.stepper.blocks(*chunk):
-            if self.target.size and not (known := self.target.any(axis=1)[block.state]).all():
+            if self.target.size and not (known := self.target[block.state].any(axis=1)).all():
                 state = labels.describe(self.env.states, block.state[np.argmin(known)])
                 raise ValueError(f"policy has no action for state {state}")
             add_log(block, self.engine, self.question, self.target, sums, counted=self.counted)
@@ -149,5 +149,5 @@ def _add_chunks(
     chunks = list(pairwise(bounds.tolist()))
     with open_pool(tally, workers) as pool:
         for part, (_, end) in zip(pool.map(chunks), chunks, strict=True):
-            engine.prediction.merge(sums, np.require(part, requirements="AW"))
+            engine.prediction.merge(sums, part)
             report(end)

@@ -67,7 +67,7 @@ class Moments(NamedTuple):
 
 
 def add_totals(totals: Sequence[float], other: Sequence[float]) -> Sequence[float]:
-    """Each is episodes, steps, cut episodes, a center, and the sums of (return - center)^1 to ^4."""
+    """Each is episodes, steps, cuts, a center, and the sums of (return - center)^1 to ^4."""
     if totals[0] == 0:
         return other
     shift, powers = other[3] - totals[3], [other[0], *other[4:]]
