@@ -7,7 +7,7 @@ import numpy as np
 
 from mcext import _checks
 from mcext._backend import Backend
-from mcext.es.bounds import Floats, read_bounds
+from mcext.es.bounds import Floats, Space, compact, read_bounds
 from mcext.es.recycling import Recycler, worth_recycling
 from mcext.es.strategy import Strategy
 
@@ -25,7 +25,7 @@ class Generation:
 
     shape: tuple[int, int]
     mean: Floats
-    scales: Floats
+    scales: Floats | float
     seed: int
     number: int
     mirrored: bool
@@ -39,22 +39,17 @@ class Generation:
         start = _checks.integer("start", start, 0, popsize)
         points = np.empty((_checks.integer("stop", stop, start, popsize) - start, n))
         scales = np.full(self.mean.size, self.scales)
+        setup = self._space().setup(self.engine, popsize, self.seed)
         self.engine.diagonal.redraw(
-            self._setup(), self.mean, scales, self.number, self.mirrored, start, points
+            setup, self.mean, scales, self.number, self.mirrored, start, points
         )
         return points
 
-    def _setup(self) -> "kernels.Setup":
-        popsize, n = self.shape
-        low, high = (
-            (np.empty(0), np.empty(0)) if self.bounds is None else read_bounds(self.bounds, n)
-        )
+    def _space(self) -> Space:
+        n = self.shape[1]
+        low, high = read_bounds(self.bounds, n)
         # Of x0, only the fixed coordinates matter here.
-        x0, sigma0 = np.zeros(n) if self.bounds is None else low, np.full(n, self.sigma0)
-        integer = np.zeros(low.size, dtype=np.bool_)
-        return self.engine.diagonal.Setup(
-            x0, sigma0, low, high, integer, popsize, self.seed, self.engine.threads
-        )
+        return Space(low, np.full(n, self.sigma0), low, high, np.zeros(n, dtype=np.bool_))
 
 
 class LargeStrategy(Strategy):
@@ -62,10 +57,10 @@ class LargeStrategy(Strategy):
 
     _POSITIVE = ("scales", "sigma", "mutation_stds")
 
-    def _new_kernel(self, seed: int) -> "kernels.Strategy":
+    def _new_kernel(self, space: Space, seed: int) -> "kernels.Strategy":
         if worth_recycling(self._shape):
             self._allocate = Recycler()
-        return super()._new_kernel(seed)
+        return super()._new_kernel(space, seed)
 
 
 class DiagonalStrategy(LargeStrategy):
@@ -81,11 +76,10 @@ class DiagonalStrategy(LargeStrategy):
         if self._field("drawn").size != self.popsize or self._field("injected").size:
             return None
         box = self._space.arguments() if self._space.has_box else {"sigma0": 1.0, "bounds": None}
-        scales = self._field("scales")
         return Generation(
             shape=self._shape,
             mean=self._field("mean"),
-            scales=scales[:1].copy() if (scales == scales[0]).all() else scales,
+            scales=compact(self._field("scales")),
             seed=self._field("seed"),
             number=self.generation,
             mirrored=self._mirrored,
