@@ -141,39 +141,43 @@ void DiagonalStrategy::shorten_terms(const Told& told) {
   });
 }
 
+void DiagonalStrategy::add_terms(const Told& told, std::size_t first, std::size_t count) {
+  const Gaussian gaussian{box(), mean(), stds_};
+  const Noise noise{{seed(), generation()}, genes()};
+  double* linear = &linear_[first];
+  double* quadratic = &quadratic_[first];
+  const double* centre = &mean()[first];
+  Tile z;
+  Tile inverse;
+  for (std::size_t i = 0; i < count; ++i) inverse[i] = 1 / stds_[first + i];
+  for (const auto& [source, row, weight] : terms_) {
+    if (source == Source::kReadBack) {
+      const double* point = &told.points(row, first);
+      accumulate(linear, quadratic, count, weight.linear, weight.quadratic,
+                 [&](std::size_t i) { return (point[i] - centre[i]) * inverse[i]; });
+      continue;
+    }
+    if (source == Source::kRedrawn) {
+      noise.fill(row, first, {z.data(), count});
+    } else {
+      gaussian.standardize(told.points.row(row), first, {z.data(), count});
+    }
+    accumulate(linear, quadratic, count, weight.linear, weight.quadratic,
+               [&](std::size_t i) { return z[i]; });
+  }
+}
+
 void DiagonalStrategy::sum_rows(const Told& told) {
   list_terms(told);
   shorten_terms(told);
   double total = 0;
   for (const Weight& weight : weights_) total += weight.quadratic;
-  const Gaussian gaussian{box(), mean(), stds_};
-  const Noise noise{{seed(), generation()}, genes()};
   const double cost = box().is_identity() ? kReadNanoseconds : kNormalNanoseconds;
   const int team = team_size(threads(), cost * terms_.size() * genes());
   for_each_tile(genes(), team, [&](std::size_t first, std::size_t count) {
-    double* linear = &linear_[first];
-    double* quadratic = &quadratic_[first];
-    const double* centre = &mean()[first];
-    Tile z;
-    Tile inverse;
-    std::fill_n(linear, count, 0.0);
-    std::fill_n(quadratic, count, -total);
-    for (std::size_t i = 0; i < count; ++i) inverse[i] = 1 / stds_[first + i];
-    for (const auto& [source, row, weight] : terms_) {
-      if (source == Source::kReadBack) {
-        const double* point = &told.points(row, first);
-        accumulate(linear, quadratic, count, weight.linear, weight.quadratic,
-                   [&](std::size_t i) { return (point[i] - centre[i]) * inverse[i]; });
-        continue;
-      }
-      if (source == Source::kRedrawn) {
-        noise.fill(row, first, {z.data(), count});
-      } else {
-        gaussian.standardize(told.points.row(row), first, {z.data(), count});
-      }
-      accumulate(linear, quadratic, count, weight.linear, weight.quadratic,
-                 [&](std::size_t i) { return z[i]; });
-    }
+    std::fill_n(&linear_[first], count, 0.0);
+    std::fill_n(&quadratic_[first], count, -total);
+    add_terms(told, first, count);
   });
 }
 

@@ -77,6 +77,7 @@ class DiagonalStrategy : public Strategy {
   bool can_read_back() const;
   void list_terms(const Told& told);
   void shorten_terms(const Told& told);
+  void add_terms(const Told& told, std::size_t first, std::size_t count);
 
   bool mirrored_;
   std::vector<Term> terms_;

@@ -63,6 +63,17 @@ def test_stds_and_axis_lengths_describe_the_samples(name):
         np.testing.assert_allclose(axes, strategy.axis_lengths, rtol=0.06)
 
 
+def test_the_mean_and_the_step_size_can_be_set(name):
+    strategy = run(make(name), sphere, 5)
+    stds = 3 * strategy.stds
+    strategy.sigma *= 3
+    strategy.mean = np.full(5, 40.0)
+    strategy.set_bounds((0, 100))
+    z = (strategy.ask(10_000) - 40) / stds
+    np.testing.assert_allclose(z.mean(axis=0), 0, atol=0.05)
+    np.testing.assert_allclose(z.std(axis=0), 1, atol=0.05)
+
+
 def test_minimises(name):
     strategy = run(make(name, **shrinking(name, 0.97)), lambda x: sphere(x - 0.4), 400)
     np.testing.assert_allclose(strategy.mean, 0.4, atol=1e-3)

@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 
 from mcext import _checks
 from mcext._backend import Rng
-from mcext.es.bounds import Bounds
+from mcext.es.bounds import Bounds, Floats, Space
 from mcext.es.diagonal import LargeStrategy
+from mcext.es.state import State
 
 if TYPE_CHECKING:
     from mcext._core import diagonal as kernels
@@ -57,3 +58,18 @@ class GA(LargeStrategy):
         sigma_decay = _checks.positive("sigma_decay", options["sigma_decay"], 1)
         survivors = max(1, round(survival * self.popsize))
         return self._engine.diagonal.Genetic(setup, survivors, sigma_decay)
+
+    def _scaled(self, state: State, factor: float) -> State:
+        parents = state["mean"] + factor * _offsets(state)
+        return super()._scaled(state, factor) | {"parents": parents.ravel()}
+
+    def _continue_from(self, space: Space, mean: Floats, state: State) -> None:
+        super()._continue_from(space, mean, state)
+        parents = self._field("mean") + _offsets(state)
+        self.restore(self.state() | {"parents": parents.ravel()})
+
+
+def _offsets(state: State) -> Floats:
+    """Each parent's step from the mean."""
+    offsets: Floats = state["parents"].reshape(-1, state["mean"].size) - state["mean"]
+    return offsets

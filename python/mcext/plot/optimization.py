@@ -58,6 +58,8 @@ def axis_lengths(result: Any, *, ax: Any = None) -> Any:
     """The distribution's principal axes over its longest: the shape that a strategy has learned."""
     shapes = _shapes(result)
     lengths = shapes["axis_lengths"]
+    if np.isnan(lengths).all():
+        raise ValueError("result has no axis lengths: there are too many coordinates for them")
     ax = ax or new_figure().add_subplot()
     _plot_runs(ax, shapes, lengths / lengths.max(axis=1, keepdims=True), color="C0", lw=0.8)
     ax.set_yscale("log")
