@@ -1,7 +1,7 @@
 """CyberAgent's `cmaes` on mcext's strategies: `from mcext.compat import cmaes`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -53,7 +53,7 @@ class _Optimizer:
 
     def _start(
         self,
-        kind: type[Strategy],
+        kind: Callable[..., Strategy],
         mean: ArrayLike,
         sigma: float,
         bounds: ArrayLike | None,

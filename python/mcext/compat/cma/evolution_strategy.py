@@ -122,8 +122,9 @@ class CMAEvolutionStrategy:
 
     @property
     def result(self) -> results.Result:
-        progress = self.countevals, self.countiter, self._strategy.mean, self.stds
-        return results.Result(*self.best.get(), *progress, self.stop())
+        x, f, evals = self.best.get()
+        mean, stop = self._strategy.mean, self.stop()
+        return results.Result(x, f, evals, self.countevals, self.countiter, mean, self.stds, stop)
 
     def ask(
         self,
