@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mcext.estimate import Estimate as Estimate
     from mcext.policy.network import Policy as Policy
     from mcext.policy.objective import PolicyObjective as PolicyObjective
-    from mcext.policy.searching import SearchResult as SearchResult
+    from mcext.policy.result import SearchResult as SearchResult
     from mcext.policy.searching import search as search
     from mcext.policy.simulator import Simulator as Simulator
     from mcext.rl.comparison import Comparison as Comparison
@@ -64,7 +64,8 @@ else:
             "estimate": ["Estimate"],
             "policy.network": ["Policy"],
             "policy.objective": ["PolicyObjective"],
-            "policy.searching": ["SearchResult", "search"],
+            "policy.result": ["SearchResult"],
+            "policy.searching": ["search"],
             "policy.simulator": ["Simulator"],
             "rl.comparison": ["Comparison", "compare"],
             "rl.control": ["Control", "control"],

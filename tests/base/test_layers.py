@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "es": set(),
     "reference": set(),
     "envs": {"rl"},
-    "policy": {"rl", "es"},
+    "policy": {"rl", "es", "reference"},  # Its Python loop also steps Gymnasium environments.
     "compat": {"rl", "es"},
     "plot": {"rl", "es", "policy", "envs"},
 }

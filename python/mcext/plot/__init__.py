@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from mcext.plot.blackjack import blackjack_policy as blackjack_policy
     from mcext.plot.blackjack import blackjack_values as blackjack_values
     from mcext.plot.estimates import comparison as comparison
+    from mcext.plot.learning import search_curve as search_curve
     from mcext.plot.optimization import axis_lengths as axis_lengths
     from mcext.plot.optimization import convergence as convergence
     from mcext.plot.optimization import step_sizes as step_sizes
@@ -21,6 +22,7 @@ else:
         {
             "blackjack": ["blackjack_policy", "blackjack_values"],
             "estimates": ["comparison"],
+            "learning": ["search_curve"],
             "optimization": ["axis_lengths", "convergence", "step_sizes"],
             "population": ["animate_population"],
             "tabular": ["learning_curve", "policy_map", "value_grid"],
