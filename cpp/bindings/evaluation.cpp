@@ -18,7 +18,7 @@ std::span<const T> field(const py::tuple& owner, const char* name) {
 logged::Slots slots_from(const py::tuple& slots) {
   const logged::Slots result{
       field<std::int32_t>(slots, "row"), field<std::int32_t>(slots, "column"),
-      slots.attr("stride").cast<std::size_t>(), slots.attr("size").cast<std::size_t>()};
+      slots.attr("stride").cast<std::uint32_t>(), slots.attr("size").cast<std::uint32_t>()};
   require(result.size > 0 && result.row.size() == result.column.size(), "the slots do not fit");
   return result;
 }
@@ -66,7 +66,7 @@ py::dict estimate(const py::tuple& given, int threads) {
   }();
   return py::dict(
       "value"_a = figures.value, "influence_squares"_a = figures.influence_squares,
-      "influence_fourths"_a = figures.influence_fourths, "gain_squares"_a = figures.gain_squares,
+      "gain_squares"_a = figures.gain_squares,
       "mean_return"_a = figures.mean_return, "lowest_return"_a = figures.lowest_return,
       "highest_return"_a = figures.highest_return, "return_squares"_a = figures.return_squares,
       "return_fourths"_a = figures.return_fourths, "ess"_a = figures.ess,

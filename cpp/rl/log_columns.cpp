@@ -54,16 +54,20 @@ void count_slots(const Slots& slots, std::span<const double> propensity, int thr
   const std::size_t steps = slots.row.size();
   // Each worker has a table of its own, which must not cost more than its share of the steps.
   const int team =
-      int(std::min<std::size_t>(team_size(threads, double(steps)), 1 + steps / (4 * slots.size)));
+      int(std::min<std::size_t>(team_size(threads, double(steps)), 1 + steps / 4 / slots.size));
   std::vector tallies(team, Buffer<std::uint32_t>(slots.size));
   parallel_for(divide_up(steps, kTaskSteps), team, [&, slots](std::size_t task, int worker) {
     const std::span tally(tallies[worker]);
     const std::size_t last = std::min(steps, (task + 1) * kTaskSteps);
-    for (std::size_t step = task * kTaskSteps; step < last; ++step) {
-      const bool is_certain = !propensity.empty() && propensity[step] >= 1;
-      std::uint32_t& slot = tally[slots[step]];
-      slot = (slot + 1) | (is_certain * kCertain);
-    }
+    slots.for_each_block(task * kTaskSteps, last, [&](std::size_t first, auto block) {
+      for (const std::uint32_t slot : block) ++tally[slot];
+      if (propensity.empty()) return;
+      std::uint64_t found = 0;
+      for (std::size_t k = 0; k < block.size(); ++k) found += propensity[first + k] >= 1;
+      for (std::size_t k = 0; found > 0 && k < block.size(); ++k) {
+        tally[block[k]] |= (propensity[first + k] >= 1) * kCertain;
+      }
+    });
   });
   std::ranges::fill(counts, 0);
   std::ranges::fill(certain, false);

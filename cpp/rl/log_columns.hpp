@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 namespace mcext::logged {
 
@@ -12,12 +14,26 @@ namespace mcext::logged {
 struct Slots {
   std::span<const std::int32_t> row;
   std::span<const std::int32_t> column;
-  std::size_t stride = 0;
-  std::size_t size = 0;
+  std::uint32_t stride = 0;
+  std::uint32_t size = 0;
 
-  // Callers pass indices in range. The limit keeps a damaged array from reading past the table.
-  std::size_t operator[](std::size_t step) const {
-    return std::min(std::uint32_t(row[step]) * stride + std::uint32_t(column[step]), size - 1);
+  static constexpr std::size_t kBlock = 64;
+
+  // Calls visit(step, slots) on short runs of steps. Working the slots out first vectorises.
+  template <class Visit>
+  void for_each_block(std::size_t first, std::size_t last, const Visit& visit) const {
+    std::array<std::uint32_t, kBlock> slots;
+    const auto block = [&](std::size_t step, auto count) {
+      for (std::size_t k = 0; k < count; ++k) {
+        // Callers pass indices in range. The limit keeps a damaged array inside the table.
+        slots[k] = std::min(row[step + k] * stride + column[step + k], size - 1);
+      }
+      visit(step, std::span(slots.data(), count));
+    };
+    for (; first + kBlock <= last; first += kBlock) {
+      block(first, std::integral_constant<std::size_t, kBlock>{});
+    }
+    block(first, last - first);
   }
 };
 

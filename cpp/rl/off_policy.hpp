@@ -37,7 +37,6 @@ struct Weighting {
 struct Figures {
   double value;
   double influence_squares;
-  double influence_fourths;
   double gain_squares;
   double mean_return;
   double lowest_return;

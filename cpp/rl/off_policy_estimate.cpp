@@ -6,7 +6,6 @@ namespace {
 
 struct Moments {
   double influence_squares = 0;
-  double influence_fourths = 0;
   double gain_squares = 0;
   double return_squares = 0;
   double return_fourths = 0;
@@ -29,7 +28,6 @@ Moments moments_of(const Walk& walk, EpisodeRange range, const Totals<Real>& tot
     const double influence = walk.baseline(episode) - totals.offset + double(sum - tail);
     const double deviation = outcome.logged_return - mean_return;
     moments.influence_squares += square(influence);
-    moments.influence_fourths += square(square(influence));
     moments.gain_squares += square(influence - deviation);
     moments.return_squares += square(deviation);
     moments.return_fourths += square(square(deviation));
@@ -55,7 +53,6 @@ Figures figures_of(const Walk& walk, const Totals<Real>& totals, int threads) {
   return {
       .value = totals.value,
       .influence_squares = sum(&Moments::influence_squares),
-      .influence_fourths = sum(&Moments::influence_fourths),
       .gain_squares = sum(&Moments::gain_squares),
       .mean_return = sums.returns / count,
       .lowest_return = sums.lowest_return,

@@ -15,6 +15,8 @@ constexpr double kLeastDiscount = 1e-200;
 Walk::Walk(const Weighting& weighting)
     : weighting_(weighting),
       discount_(longest_episode(weighting.offsets, weighting.reward.size())),
+      prefetched_steps_(std::min(weighting.slots.row.size(), weighting.propensity.size())),
+      is_bandit_(discount_.size() == 1 && episodes() == weighting.reward.size()),
       plain_(weighting.residual.empty() && !std::isfinite(weighting.clip)) {
   if (weighting.residual.empty()) weighting_.residual = weighting.reward;
   double power = 1;
@@ -45,13 +47,16 @@ std::size_t Walk::block_end(EpisodeRange range) const {
 void Walk::fill_ratios(std::size_t first, std::size_t count, Buffer<double>& ratios) const {
   if (ratios.size() < count) ratios.resize(count, 1.0);
   if (weighting_.target.empty()) return;
-  double* __restrict ratio = ratios.data();
   const double* target = weighting_.target.data();
-  const double* propensity = weighting_.propensity.data() + first;
-  if (const Slots slots = weighting_.slots; slots.size == 0) {
-    for (std::size_t k = 0; k < count; ++k) ratio[k] = target[first + k] / propensity[k];
+  const double* propensity = weighting_.propensity.data();
+  if (const Slots slots = weighting_.slots; slots.size > 0) {
+    slots.for_each_block(first, first + count, [&](std::size_t step, auto block) {
+      double* __restrict ratio = ratios.data() + (step - first);
+      for (std::size_t k = 0; k < block.size(); ++k) ratio[k] = target[block[k]];
+      for (std::size_t k = 0; k < block.size(); ++k) ratio[k] /= propensity[step + k];
+    });
   } else {
-    for (std::size_t k = 0; k < count; ++k) ratio[k] = target[slots[first + k]] / propensity[k];
+    for (std::size_t k = 0; k < count; ++k) ratios[k] = target[first + k] / propensity[first + k];
   }
 }
 

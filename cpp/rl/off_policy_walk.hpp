@@ -49,16 +49,22 @@ class Walk {
 
   // Ratios are worked out a block of episodes at a time, in a loop that vectorises.
   template <class Visit>
-  void for_each_episode(EpisodeRange range, const Visit& visit) const {
+  [[gnu::flatten]] void for_each_episode(EpisodeRange range, const Visit& visit) const {
     const auto offsets = weighting_.offsets;
     Buffer<double> ratios;
     for (std::size_t index = range.first; index < range.last;) {
       const std::size_t first = offsets[index];
       const std::size_t last = block_end({index, range.last});
       fill_ratios(first, offsets[last] - first, ratios);
-      for (; index < last; ++index) {
+      // A length that the compiler knows takes the loops over time out of a bandit log.
+      for (std::size_t step = 0; is_bandit_ && index < last; ++index, ++step) {
+        visit(Episode{index, first + step, {ratios.data() + step, 1}});
+      }
+      for (std::size_t ahead = offsets[last]; index < last; ++index) {
         const std::size_t start = offsets[index];
-        visit(Episode{index, start, {ratios.data() + (start - first), offsets[index + 1] - start}});
+        const std::size_t length = offsets[index + 1] - start;
+        ahead = prefetch(ahead, offsets[last] + (start - first) + length);
+        visit(Episode{index, start, {ratios.data() + (start - first), length}});
       }
     }
   }
@@ -77,6 +83,17 @@ class Walk {
  private:
   std::size_t block_end(EpisodeRange range) const;
   void fill_ratios(std::size_t first, std::size_t count, Buffer<double>& ratios) const;
+
+  // Asks for the next block's columns while this block's episodes keep the processor busy.
+  std::size_t prefetch(std::size_t step, std::size_t until) const {
+    for (until = std::min(until, prefetched_steps_); step < until; step += 8) {
+      __builtin_prefetch(&weighting_.reward[step]);
+      __builtin_prefetch(&weighting_.propensity[step]);
+      __builtin_prefetch(&weighting_.slots.row[step]);
+      __builtin_prefetch(&weighting_.slots.column[step]);
+    }
+    return step;
+  }
 
   template <class Real, bool kPlain, class Term>
   [[gnu::always_inline]] Outcome<Real> follow(const Episode& episode, const Term& term) const {
@@ -105,6 +122,8 @@ class Walk {
 
   Weighting weighting_;
   Buffer<double> discount_;
+  std::size_t prefetched_steps_;
+  bool is_bandit_;
   bool plain_;  // No clip, and the residuals are the rewards.
 };
 

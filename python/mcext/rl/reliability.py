@@ -4,9 +4,15 @@ import math
 
 MIN_COUNT = 30
 MIN_ESS = 200
-MIN_ESS_SHARE = 0.3
 MIN_EVENTS = 20
 MAX_WEIGHT_ERRORS = 3
+
+# Weights may have a tail that the sample has not met, unless they are this even ...
+MIN_ESS_SHARE = 0.3
+# ... or less even in a sample this large ...
+LARGE_ESS, MIN_LARGE_ESS_SHARE = 10_000, 0.1
+# ... or the largest holds so little of the sum of their squares that they are plainly bounded.
+MAX_LARGEST_SHARE = 0.01
 
 # A bias of this many standard errors lowers an interval's coverage from 95% to 94%.
 HARMLESS_BIAS = 0.3
@@ -25,6 +31,7 @@ def doubts(
     *,
     events: float | None = None,
     ess: float | None = None,
+    largest_weight: float = math.inf,
     mean_weight: float | None = None,
     mean_weight_stderr: float = 0.0,
     unit: str = "episodes",
@@ -35,6 +42,7 @@ def doubts(
         count: The number of independent outcomes.
         events: `effective_events` of the outcomes, without their weights.
         ess: (sum w)^2 / sum w^2 over the importance weights w.
+        largest_weight: The largest of them, over their mean.
         mean_weight: Their mean, if its expectation should be 1, with its standard error.
         unit: What `count` counts.
     """
@@ -44,7 +52,7 @@ def doubts(
     share = 1.0 if ess is None else ess / count
     if count < MIN_COUNT:
         found.append(f"too few {unit} for an interval: {count}")
-    elif ess is not None and share < 0.999 and (ess < MIN_ESS or share < MIN_ESS_SHARE):
+    elif ess is not None and _too_uneven(count, ess, largest_weight):
         found.append(f"the weights are uneven: {count:,} {unit} count as only {ess:,.0f}")
     if mean_weight is not None:
         harmless = HARMLESS_BIAS / math.sqrt(ess or count or 1)
@@ -54,6 +62,14 @@ def doubts(
     elif events is not None and events * share < MIN_EVENTS and not found:
         found.append(f"the spread rests on only about {events * share:.0f} unusual {unit}")
     return found
+
+
+def _too_uneven(count: int, ess: float, largest_weight: float) -> bool:
+    share = ess / count
+    if ess < MIN_ESS:
+        return share < 0.95
+    is_bounded = largest_weight <= math.sqrt(MAX_LARGEST_SHARE * count / share)
+    return not is_bounded and share < (MIN_ESS_SHARE if ess < LARGE_ESS else MIN_LARGE_ESS_SHARE)
 
 
 def mean_weight_doubts(

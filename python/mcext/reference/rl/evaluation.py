@@ -48,7 +48,6 @@ def estimate(weighting: Weighting, threads: int) -> dict[str, float]:
     figures = {
         "value": value,
         "influence_squares": np.sum(influence**2),
-        "influence_fourths": np.sum(influence**4),
         "gain_squares": np.sum((influence - deviation) ** 2),
         "mean_return": log.returns.mean(),
         "lowest_return": log.returns.min(),

@@ -38,19 +38,20 @@ def judge_sample(
     spread = figures.highest_return - figures.lowest_return
     varies = spread > 1e-13 * abs(figures.highest_return)
     events = reliability.effective_events(figures.return_squares, figures.return_fourths) * varies
-    influential = reliability.effective_events(figures.influence_squares, figures.influence_fourths)
     verdict.figures.update(
         ess=figures.ess,
         largest_weight=figures.largest_weight,
         mean_weight=figures.mean_weight,
         events=events,
-        influential_episodes=influential,
     )
     if figures.ess == 0:
         verdict.doubts += reliability.doubts(count, ess=0)
         return
     if not is_bound:
-        verdict.doubts += reliability.doubts(count, events=events, ess=figures.ess)
+        largest = figures.largest_weight / figures.mean_weight if figures.mean_weight else math.inf
+        verdict.doubts += reliability.doubts(
+            count, events=events, ess=figures.ess, largest_weight=largest
+        )
     # Weight that is missing matters on the scale of the returns' spread or, unnormalised, size.
     scale = max(spread, 0 if normalize else abs(figures.value))
     variance = max(count / figures.ess - 1, 0) / max(count - 1, 1)

@@ -215,6 +215,6 @@ class Evaluator:
             else:
                 diagnostics.judge_propensities(verdict, log, self.pairs)
         diagnostics.judge_cuts(verdict, figures, log, self.settings.gamma)
-        if not verdict.doubts and not math.isfinite(figures.value + figures.influence_fourths):
+        if not verdict.doubts and not math.isfinite(figures.value + verdict.stderr + figures.return_fourths):
             verdict.doubts.append("the weighted returns are too large for floating point")
         return verdict

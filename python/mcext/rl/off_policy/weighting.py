@@ -61,7 +61,7 @@ class Figures(NamedTuple):
     """An estimate and the sums over episodes that its error bar and diagnostics come from.
 
     Attributes:
-        influence_squares, influence_fourths: Of each episode's influence. To first order the
+        influence_squares: Of each episode's influence. To first order the
             estimate's error is the mean influence.
         gain_squares: Of the influence on `value - mean_return`.
         return_squares, return_fourths: Of the logged returns, less their mean.
@@ -72,7 +72,6 @@ class Figures(NamedTuple):
 
     value: float
     influence_squares: float
-    influence_fourths: float
     gain_squares: float
     mean_return: float
     lowest_return: float
