@@ -7,6 +7,7 @@ estimate, and pandas only reads it.
 
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def bootstrap(episodes: int, length: int, resamples: int = 1000) -> dict[str, fl
     return _per_step({OURS: ours, "NumPy": peer}, log.steps)
 
 
-def from_csv(episodes: int, length: int) -> dict[str, float]:
+def from_csv(episodes: int, length: int, pandas_threads: int | None = None) -> dict[str, float]:
     import pandas as pd
     import pyarrow as pa
     from pyarrow import csv
@@ -76,7 +77,10 @@ def from_csv(episodes: int, length: int) -> dict[str, float]:
             OURS: lambda: mcext.evaluate(mcext.read_episodes(path), policy),
             "pandas": lambda: pd.read_csv(path),
         }
-        return _per_step(runs, episodes * length)
+        # Before version 3.1 pandas has no such option, and always parses on one thread.
+        limit = pandas_threads and hasattr(pd.options.mode, "max_threads")
+        with pd.option_context("mode.max_threads", pandas_threads) if limit else nullcontext():
+            return _per_step(runs, episodes * length)
 
 
 def _per_step(runs: dict[str, Callable[[], object]], steps: int) -> dict[str, float]:
@@ -90,4 +94,5 @@ CASES = [
     Case("evaluate, WPDIS, ten million one-step episodes", UNIT, None, partial(wpdis, 10**7, 1)),
     Case("evaluate, bootstrap of 10,000 episodes", UNIT, None, partial(bootstrap, 10**4, 20)),
     Case("a ten-million-row CSV to an estimate", UNIT, 1, partial(from_csv, 10**6, 10)),
+    Case("a CSV to an estimate, pandas on one thread", UNIT, None, partial(from_csv, 300_000, 10, 1)),
 ]

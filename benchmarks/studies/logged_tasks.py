@@ -20,6 +20,7 @@ class Task:
     def mixed(self, share: float) -> np.ndarray:
         return (1 - share) * self.logged + share * self.best
 
+    @np.errstate(over="ignore", invalid="ignore")
     def mean_squared_weight(self, target: np.ndarray, steps: int = 300) -> float:
         """E[w^2] under the logged policy, for episodes of up to `steps` steps."""
         model = self.model

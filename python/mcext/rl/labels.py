@@ -47,7 +47,7 @@ def encode(**columns: Any) -> tuple[Labels, list[Codes]]:
     for name, column in coded.items():
         _refuse_missing(name, column)
     labels = labels_of(value for column in coded.values() for value in column.values)
-    return labels, [locate(labels, values)[codes] for values, codes in coded.values()]
+    return labels, [recode(locate(labels, values), codes) for values, codes in coded.values()]
 
 
 def labels_of(values: Iterable[Any]) -> Labels:
@@ -70,6 +70,13 @@ def locate(labels: Labels, values: Iterable[Any]) -> Codes:
         places = {label: place for place, label in enumerate(labels)}
         found = (places.get(value, -1) for value in values)
     return np.fromiter(found, np.int32)
+
+
+def recode(table: Codes, codes: Codes) -> Codes:
+    """Overwrites `codes` with `table[codes]`, in pieces: NumPy widens them all to 64 bits."""
+    for piece in np.array_split(codes, 1 + len(codes) // 2**14):
+        table.take(piece.astype(np.intp), out=piece, mode="clip")
+    return codes
 
 
 def decode(labels: Labels, codes: NDArray[np.integer[Any]]) -> NDArray[Any]:

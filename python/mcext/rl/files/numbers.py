@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mcext.rl import columns, labels
 from mcext.rl.files.arrow import Cells, first_true, is_text, may_contain, pa, pc
+from mcext.rl.files.growing import GrowingArray
 from mcext.rl.labels import RowError
 
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0", "t": "1", "f": "0"}
@@ -70,23 +71,20 @@ class NumberColumn:
     expected = "a number"
     dtype: Any = np.float64
 
-    def __init__(self, role: str, marks: DecimalMarks) -> None:
+    def __init__(self, role: str, expected_rows: int, marks: DecimalMarks) -> None:
         self._role, self._marks = role, marks
-        # It grows in place, where joining the batches at the end would double the memory.
-        self._bytes = bytearray()
-        self._rows = 0
+        self._values = GrowingArray(self.dtype, expected_rows)
 
     def add(self, cells: Cells, *, has_types: bool) -> None:
         if isinstance(cells, np.ndarray):
             cells = pa.array([None if labels.is_missing(c) else str(c) for c in cells], pa.string())
         if cells.null_count:
-            raise RowError(self._role, self._rows + first_true(cells.is_null()), "is empty")
+            raise RowError(self._role, self._values.size + first_true(cells.is_null()), "is empty")
         values = self._from_text(cells) if is_text(cells) else self._from_typed(cells)
-        self._bytes += self._checked(values.to_numpy()).data
-        self._rows += len(cells)
+        self._values.extend(self._checked(values.to_numpy()))
 
     def finish(self) -> NDArray[Any]:
-        return np.frombuffer(self._bytes, self.dtype)
+        return self._values.release()
 
     def _checked(self, values: NDArray[np.float64]) -> NDArray[Any]:
         return values
@@ -98,7 +96,7 @@ class NumberColumn:
             raise self._refusal(cells, 0) from None
 
     def _from_text(self, cells: Cells) -> Cells:
-        self._marks.observe(self._role, self._rows, cells)
+        self._marks.observe(self._role, self._values.size, cells)
         if self._marks.stated != ",":
             with suppress(pa.ArrowInvalid):
                 return _to_floats(cells)
@@ -126,7 +124,7 @@ class NumberColumn:
         problem = f'is "{cell}", not {self.expected}' if cell else "is empty"
         if self._marks.stated is None and re.fullmatch(r"[+-]?\d+([.,]\d+){2,}", cell):
             problem += ': if it has thousands separators, pass decimal="," or decimal="."'
-        return RowError(self._role, self._rows + row, problem)
+        return RowError(self._role, self._values.size + row, problem)
 
 
 class FlagColumn(NumberColumn):
@@ -142,7 +140,7 @@ class FlagColumn(NumberColumn):
         try:
             return columns.flags(self._role, values)
         except RowError as error:
-            raise RowError(self._role, self._rows + error.row, error.problem) from None
+            raise RowError(self._role, self._values.size + error.row, error.problem) from None
 
 
 class StepColumn(NumberColumn):

@@ -12,7 +12,7 @@ from mcext.rl.files.arrow import Cells, pa
 # Some rows of the chosen columns, by position.
 Batch: TypeAlias = dict[int, Cells]
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 
 
 class Source(ABC):
@@ -21,12 +21,14 @@ class Source(ABC):
     Attributes:
         name: For messages.
         names: Those of its columns.
+        expected_rows: A guess, to make room for.
         has_types: False if a text cell may stand for a number, and may be padded.
         saved: What `Episodes.save` recorded, if that wrote it.
     """
 
     name: str
     names: list[str]
+    expected_rows = 0
     has_types = True
     saved: bytes | None = None
 

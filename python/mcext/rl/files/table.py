@@ -5,6 +5,7 @@ import glob
 import os
 import re
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ FORMATS = {
 }
 # The format's mark, and the first byte of a page header.
 PARQUET_START = b"PAR1\x15"
+MOST_EXPECTED_ROWS = 2**27
 COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 UNREAD = (".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz", ".pkl", ".h5", ".feather")
 
@@ -120,7 +122,8 @@ class Table:
     def read(self, decimal: str | None) -> dict[str, Any]:
         """Each role's whole column."""
         marks = DecimalMarks(decimal)
-        collectors = {role: _collector(role, marks) for role in self._layouts[0]}
+        expected = min(sum(source.expected_rows for source in self.sources), MOST_EXPECTED_ROWS)
+        collectors = {role: _collector(role, expected, marks) for role in self._layouts[0]}
         for source, layout in zip(self.sources, self._layouts, strict=True):
             rows = 0
             for batch in _read_ahead(source.batches(sorted(set(layout.values())))):
@@ -150,20 +153,20 @@ class Table:
             raise ValueError(f'{source.name}, {place}: column "{name}" {error.problem}') from None
 
 
-def _collector(role: str, marks: DecimalMarks) -> LabelColumn | NumberColumn:
+def _collector(role: str, rows: int, marks: DecimalMarks) -> LabelColumn | NumberColumn:
     if role in ("state", "action", "next_state"):
-        return LabelColumn(role, may_be_empty=role == "next_state")
+        return LabelColumn(role, rows, may_be_empty=role == "next_state")
     if role == "episode":
-        return IdColumn(role)
+        return IdColumn(role, rows)
     if role in ("done", "terminated", "truncated"):
-        return FlagColumn(role, marks)
-    return StepColumn(role, marks) if role == "step" else NumberColumn(role, marks)
+        return FlagColumn(role, rows, marks)
+    return (StepColumn if role == "step" else NumberColumn)(role, rows, marks)
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Parses the next batch while the caller converts this one."""
+    """Parses the next few batches while the caller converts this one."""
     with ThreadPoolExecutor(1) as parser:
-        coming = parser.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = parser.submit(next, batches, None)
+        coming = deque(parser.submit(next, batches, None) for _ in range(4))
+        while (batch := coming.popleft().result()) is not None:
+            coming.append(parser.submit(next, batches, None))
             yield batch

@@ -19,6 +19,7 @@ class ParquetFile(Source):
         self.name = str(path)
         with self._open() as file:
             self.names = file.schema_arrow.names
+            self.expected_rows = max(file.metadata.num_rows, 0)
             self.saved = (file.metadata.metadata or {}).get(SAVED_KEY)
 
     def _open(self) -> Any:

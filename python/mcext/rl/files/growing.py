@@ -1,0 +1,27 @@
+"""An array that is filled a batch at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+class GrowingArray:
+    """Joining the batches at the end would take twice the memory. Unused room is never touched."""
+
+    def __init__(self, dtype: DTypeLike, expected: int) -> None:
+        self._room, self.size = np.empty(expected, dtype), 0
+
+    def extend(self, values: NDArray[Any]) -> None:
+        end = self.size + len(values)
+        if end > len(self._room):
+            filled, self._room = self._room[: self.size], np.empty(2 * end, self._room.dtype)
+            self._room[: self.size] = filled
+        self._room[self.size : end] = values
+        self.size = end
+
+    def release(self) -> NDArray[Any]:
+        """The values, which this then no longer holds."""
+        values, self._room = self._room, np.empty(0, self._room.dtype)
+        values.resize(self.size, refcheck=False)
+        return values
