@@ -94,5 +94,7 @@ CASES = [
     Case("evaluate, WPDIS, ten million one-step episodes", UNIT, None, partial(wpdis, 10**7, 1)),
     Case("evaluate, bootstrap of 10,000 episodes", UNIT, None, partial(bootstrap, 10**4, 20)),
     Case("a ten-million-row CSV to an estimate", UNIT, 1, partial(from_csv, 10**6, 10)),
-    Case("a CSV to an estimate, pandas on one thread", UNIT, None, partial(from_csv, 300_000, 10, 1)),
+    Case(
+        "a CSV to an estimate, pandas on one thread", UNIT, None, partial(from_csv, 300_000, 10, 1)
+    ),
 ]

@@ -53,7 +53,9 @@ def trials(task: Task, episodes: int, logs: int, *, every_method: bool) -> Itera
                     "method": estimator if interval == "normal" else f"{estimator}, {interval}",
                     "reliable": found.reliable,
                     "holds": low <= truth <= high,
-                    "difference": difference.interval[0] <= truth - logged <= difference.interval[1],
+                    "difference": difference.interval[0]
+                    <= truth - logged
+                    <= difference.interval[1],
                     "width": (high - low) / abs(truth),
                     "error": (found.value - truth) / abs(truth),
                 }
@@ -62,14 +64,15 @@ def trials(task: Task, episodes: int, logs: int, *, every_method: bool) -> Itera
 def headline(rows: pd.DataFrame) -> pd.DataFrame:
     wrong = (rows.reliable & ~rows.holds).groupby([rows[name] for name in SETTING]).mean()
     near = rows[(rows.target == "near") & (rows.episodes >= 10_000)]
+    worst = ", ".join(map(str, wrong.idxmax()))
     figures = {
         "Reliable intervals that hold the truth": rows.holds[rows.reliable].mean(),
         "The same, for the difference": rows.difference[rows.reliable].mean(),
         "Unreliable intervals that hold the truth": rows.holds[~rows.reliable].mean(),
-        f"Reliable and wrong, in the worst setting {wrong.idxmax()}": wrong.max(),
+        f"Reliable and wrong, in the worst setting ({worst})": wrong.max(),
         "Near targets called reliable, from 10,000 episodes": near.reliable.mean(),
     }
-    return pd.DataFrame({"Share": figures}).map("{:.1%}".format)
+    return pd.DataFrame({"Share": figures}).rename_axis("Figure").map("{:.1%}".format)
 
 
 def by_setting(rows: pd.DataFrame) -> pd.DataFrame:

@@ -66,12 +66,12 @@ py::dict estimate(const py::tuple& given, int threads) {
   }();
   return py::dict(
       "value"_a = figures.value, "influence_squares"_a = figures.influence_squares,
-      "gain_squares"_a = figures.gain_squares,
-      "mean_return"_a = figures.mean_return, "lowest_return"_a = figures.lowest_return,
-      "highest_return"_a = figures.highest_return, "return_squares"_a = figures.return_squares,
-      "return_fourths"_a = figures.return_fourths, "ess"_a = figures.ess,
-      "mean_weight"_a = figures.mean_weight, "largest_weight"_a = figures.largest_weight,
-      "unseen"_a = figures.unseen);
+      "influence_cubes"_a = figures.influence_cubes, "gain_squares"_a = figures.gain_squares,
+      "gain_cubes"_a = figures.gain_cubes, "mean_return"_a = figures.mean_return,
+      "lowest_return"_a = figures.lowest_return, "highest_return"_a = figures.highest_return,
+      "return_squares"_a = figures.return_squares, "return_fourths"_a = figures.return_fourths,
+      "ess"_a = figures.ess, "mean_weight"_a = figures.mean_weight,
+      "largest_weight"_a = figures.largest_weight, "unseen"_a = figures.unseen);
 }
 
 Array<double> resample(const py::tuple& given, py::ssize_t resamples, std::uint64_t seed,

@@ -37,7 +37,9 @@ struct Weighting {
 struct Figures {
   double value;
   double influence_squares;
+  double influence_cubes;
   double gain_squares;
+  double gain_cubes;
   double mean_return;
   double lowest_return;
   double highest_return;

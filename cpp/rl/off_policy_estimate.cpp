@@ -6,7 +6,9 @@ namespace {
 
 struct Moments {
   double influence_squares = 0;
+  double influence_cubes = 0;
   double gain_squares = 0;
+  double gain_cubes = 0;
   double return_squares = 0;
   double return_fourths = 0;
 };
@@ -27,8 +29,11 @@ Moments moments_of(const Walk& walk, EpisodeRange range, const Totals<Real>& tot
     const Real tail = outcome.weight * terms[walk.times(episode.ratio.size())].tail;
     const double influence = walk.baseline(episode) - totals.offset + double(sum - tail);
     const double deviation = outcome.logged_return - mean_return;
+    const double gain = influence - deviation;
     moments.influence_squares += square(influence);
-    moments.gain_squares += square(influence - deviation);
+    moments.influence_cubes += square(influence) * influence;
+    moments.gain_squares += square(gain);
+    moments.gain_cubes += square(gain) * gain;
     moments.return_squares += square(deviation);
     moments.return_fourths += square(square(deviation));
   });
@@ -53,7 +58,9 @@ Figures figures_of(const Walk& walk, const Totals<Real>& totals, int threads) {
   return {
       .value = totals.value,
       .influence_squares = sum(&Moments::influence_squares),
+      .influence_cubes = sum(&Moments::influence_cubes),
       .gain_squares = sum(&Moments::gain_squares),
+      .gain_cubes = sum(&Moments::gain_cubes),
       .mean_return = sums.returns / count,
       .lowest_return = sums.lowest_return,
       .highest_return = sums.highest_return,

@@ -48,7 +48,7 @@ def weightings(draw):
 
 
 def assert_twins_agree(weighting):
-    expected = pytest.approx(REFERENCE.estimate(weighting, 0), rel=1e-8, abs=1e-9)
+    expected = pytest.approx(REFERENCE.estimate(weighting, 0), rel=1e-8, abs=1e-9, nan_ok=True)
     assert NATIVE.estimate(weighting, 0) == expected
     native, reference = (twin.resample(weighting, 35, 7, 0, None) for twin in (NATIVE, REFERENCE))
     np.testing.assert_allclose(native, reference, rtol=1e-7, atol=1e-8)

@@ -7,6 +7,9 @@ MIN_ESS = 200
 MIN_EVENTS = 20
 MAX_WEIGHT_ERRORS = 3
 
+# The share of a target's probability that may lie on actions that a log never shows.
+MAX_UNSEEN = 0.05
+
 # Weights may have a tail that the sample has not met, unless they are this even ...
 MIN_ESS_SHARE = 0.3
 # ... or less even in a sample this large ...

@@ -19,7 +19,6 @@ from mcext.rl.sums import Totals
 
 # Above this share of cut episodes, which nobody asked to cut, the values are in doubt.
 HARMLESS_CUTS = 0.01
-MAX_UNSEEN = 0.05
 
 
 class Values:
@@ -157,7 +156,7 @@ class Values:
                     f"{100 * unseen:.2g}% of the target's probability is on actions that the log "
                     "never shows in that state"
                 ),
-                unseen > MAX_UNSEEN,
+                unseen > reliability.MAX_UNSEEN,
             )
 
     def _completed(self, column: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -48,7 +48,9 @@ def estimate(weighting: Weighting, threads: int) -> dict[str, float]:
     figures = {
         "value": value,
         "influence_squares": np.sum(influence**2),
+        "influence_cubes": np.sum(influence**3),
         "gain_squares": np.sum((influence - deviation) ** 2),
+        "gain_cubes": np.sum((influence - deviation) ** 3),
         "mean_return": log.returns.mean(),
         "lowest_return": log.returns.min(),
         "highest_return": log.returns.max(),
@@ -100,7 +102,9 @@ class _WeightedLog:
         discount = weighting.gamma**self.time
         residual = weighting.reward if weighting.residual is None else weighting.residual
         self.residual = discount * residual
-        self.returns: NDArray[Any] = np.bincount(self.episode, discount * weighting.reward, self.count)
+        self.returns: NDArray[Any] = np.bincount(
+            self.episode, discount * weighting.reward, self.count
+        )
 
         paths = _log_weights(weighting)
         for path in paths:

@@ -39,7 +39,9 @@ class DelimitedFile(TextSource):
         line, self.delimiter = max(product(range(len(top)), delimiter or DELIMITERS), key=merit)
         self.names, self._skipped = split(line, self.delimiter), line + 1
         if rows := top[self._skipped :]:
-            self.expected_rows = int(1.1 * path.stat().st_size * len(rows) / len(" ".join(rows) or " "))
+            self.expected_rows = int(
+                1.1 * path.stat().st_size * len(rows) / len(" ".join(rows) or " ")
+            )
 
     def batches(self, positions: Collection[int]) -> Iterator[Batch]:
         last = len(self.names) - 1

@@ -10,9 +10,7 @@ from mcext.rl.episodes import Episodes
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.targets import Target
 from mcext.rl.off_policy.weighting import Figures
-from mcext.rl.reliability import HARMLESS_BIAS
-
-MAX_UNSEEN = 0.05
+from mcext.rl.reliability import HARMLESS_BIAS, MAX_UNSEEN
 
 
 @dataclass

@@ -163,7 +163,11 @@ class Evaluator:
         """For the value and for the difference."""
         settings = self.settings
         if settings.interval == "normal":
-            return [intervals.normal(stderr, settings.confidence) for stderr in stderrs]
+            value_sums = figures.influence_squares, figures.influence_cubes
+            return [
+                intervals.normal(*sums, len(self.log), settings.confidence)
+                for sums in (value_sums, (figures.gain_squares, figures.gain_cubes))
+            ]
         if settings.interval == "bootstrap":
             value, logged = self._resample(weighting).T
             return [intervals.percentile(x, settings.confidence) for x in (value, value - logged)]
@@ -215,6 +219,8 @@ class Evaluator:
             else:
                 diagnostics.judge_propensities(verdict, log, self.pairs)
         diagnostics.judge_cuts(verdict, figures, log, self.settings.gamma)
-        if not verdict.doubts and not math.isfinite(figures.value + verdict.stderr + figures.return_fourths):
+        if not verdict.doubts and not math.isfinite(
+            figures.value + verdict.stderr + figures.return_fourths
+        ):
             verdict.doubts.append("the weighted returns are too large for floating point")
         return verdict

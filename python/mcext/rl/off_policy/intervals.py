@@ -19,9 +19,16 @@ def standard_error(squares: float, count: int) -> float:
     return math.sqrt(squares / count / (count - 1)) if count > 1 else math.nan
 
 
-def normal(stderr: float, confidence: float) -> Margins:
-    margin = normal_quantile(confidence) * stderr
-    return -margin, margin
+def normal(squares: float, cubes: float, count: int, confidence: float) -> Margins:
+    """The normal interval, stretched towards the long tail of its terms.
+
+    A sample that lacks its share of that tail has both a low mean and a low standard error. The
+    stretch is the first term of the studentised mean's Edgeworth expansion.
+    """
+    stderr, z = standard_error(squares, count), normal_quantile(confidence)
+    stretch = (2 * z**2 + 1) / 6 * cubes / squares / count if squares > 0 else 0.0
+    stretch = stretch if math.isfinite(stretch) else 0.0
+    return -z * stderr + min(stretch, 0), z * stderr + max(stretch, 0)
 
 
 def percentile(shifts: Floats, confidence: float) -> Margins:

@@ -61,9 +61,9 @@ class Figures(NamedTuple):
     """An estimate and the sums over episodes that its error bar and diagnostics come from.
 
     Attributes:
-        influence_squares: Of each episode's influence. To first order the
+        influence_squares, influence_cubes: Of each episode's influence. To first order the
             estimate's error is the mean influence.
-        gain_squares: Of the influence on `value - mean_return`.
+        gain_squares, gain_cubes: Of the influence on `value - mean_return`.
         return_squares, return_fourths: Of the logged returns, less their mean.
         ess, mean_weight: Of the weights at the horizon.
         largest_weight: At any step.
@@ -72,7 +72,9 @@ class Figures(NamedTuple):
 
     value: float
     influence_squares: float
+    influence_cubes: float
     gain_squares: float
+    gain_cubes: float
     mean_return: float
     lowest_return: float
     highest_return: float
