@@ -129,6 +129,17 @@ def test_the_callback_sees_each_iteration_and_can_stop_the_search():
     assert result.fun == sphere(result.x)
 
 
+@pytest.mark.parametrize("method", EVERY_METHOD)
+def test_watching_each_generation_changes_nothing(method, backend):
+    def holed(x):
+        return rastrigin(x) if x[1] < 2 else math.nan
+
+    budget = 5000 if backend == "native" else 450
+    arguments = {"method": method, "max_evals": budget, "target": 1e-6, "backend": backend}
+    watched = minimize(holed, [3, 1], 0.5, callback=lambda _: None, **arguments)
+    assert_same_result(minimize(holed, [3, 1], 0.5, **arguments), watched)
+
+
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_listed_errors_count_as_nan(backend, vectorized):
     def fragile(x):
@@ -191,9 +202,9 @@ def test_the_history_of_a_long_search_stays_short():
     result = minimize(rastrigin, [3, 3], max_evals=40_001, **arguments)
     history = result.history
     assert result.nit == history["nit"][-1] == 20_000
-    assert history["nit"][:1000].tolist() == list(range(1, 1001))
+    assert history["nit"][:1024].tolist() == list(range(1, 1025))
     assert len(history["nit"]) < 4000
-    assert len(result.shapes["nfev"]) < 200
+    assert len(result.shapes["nfev"]) < 150
     assert (np.diff(history["fun"]) <= 0).all()
     assert (history["fun"][-1], history["nfev"][-1]) == (result.fun, result.nfev)
 

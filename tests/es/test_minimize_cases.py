@@ -135,11 +135,11 @@ def test_a_full_covariance_for_100_000_parameters_is_refused_before_any_evaluati
 @every_method
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError, StopIteration])
 def test_an_exception_carries_the_best_point_so_far(method, error):
-    spy = Spy(rastrigin, limit=23, error=error)
+    spy = Spy(rastrigin, limit=323, error=error)
     with pytest.raises(error) as caught:
         minimize(spy, [3, 3, 3], 1, method=method, max_evals=1000, rng=0)
     so_far = caught.value.mcext_result
-    assert (so_far.nfev, so_far.fun, so_far.success) == (23, min(spy.values), False)
+    assert (so_far.nfev, so_far.fun, so_far.success) == (323, min(spy.values), False)
     assert rastrigin(so_far.x) == so_far.fun
     assert caught.traceback[-1].name == "__call__"
 

@@ -1,8 +1,12 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mcext._core.covariance import Strategy
+
+_Part: TypeAlias = tuple[NDArray[np.float64], BaseException | None]
 
 def call_each(
     function: Callable[[NDArray[np.float64]], Any],
@@ -10,7 +14,7 @@ def call_each(
     errors: tuple[type[BaseException], ...],
     points: NDArray[np.float64],
     seconds: float,
-) -> tuple[NDArray[np.float64], BaseException | None]: ...
+) -> _Part: ...
 def call_compiled(
     address: int,
     data: int,
@@ -21,3 +25,11 @@ def call_compiled(
     nanoseconds: float,
     threads: int,
 ) -> tuple[NDArray[np.float64], float]: ...
+def cruise(
+    strategy: Strategy,
+    first_part: Callable[[NDArray[np.float64]], _Part],
+    row: tuple[int, int, int, float, float],
+    generations: int,
+    seconds: float,
+    target: float,
+) -> tuple[NDArray[np.float64], float, NDArray[np.float64], NDArray[np.float64], _Part, bool]: ...

@@ -17,10 +17,11 @@ from mcext.es.bounds import Bounds
 from mcext.es.driver.checkpoint import Checkpoint
 from mcext.es.driver.constraints import check_constraints
 from mcext.es.driver.coordinates import Coordinates
+from mcext.es.driver.cruising import CruisingSearch
 from mcext.es.driver.evaluator import Evaluator
 from mcext.es.driver.objective import Objective
 from mcext.es.driver.problem import Problem, read_limits, read_options
-from mcext.es.driver.runs import Method, StrategySearch
+from mcext.es.driver.runs import Method
 from mcext.es.driver.session import Session
 from mcext.es.methods import METHODS
 
@@ -114,4 +115,4 @@ def minimize(
 def _make_method(name: str, problem: Problem, evaluator: Evaluator) -> Method:
     if name == "auto":
         return AutoSearch(problem, evaluator)
-    return StrategySearch(problem, evaluator, name)
+    return CruisingSearch(problem, evaluator, name)

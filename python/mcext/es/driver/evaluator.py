@@ -1,7 +1,7 @@
 """The one door between a method and the objective."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mcext._progress import Progress
 from mcext.es.bounds import Floats
 from mcext.es.driver.checkpoint import Checkpoint
-from mcext.es.driver.objective import Source
+from mcext.es.driver.objective import Objective, Part, Source
 from mcext.es.driver.problem import UNLIMITED, Problem
 from mcext.es.driver.record import Record
 from mcext.es.strategy import Strategy
@@ -43,12 +43,15 @@ class Evaluator:
         self.ended_by: str | None = None
         self.slack = np.empty((0, 0))
         """The constraints' values in the last batch, a row a point; at least 0 where they hold."""
+        unwatched = callback is None and problem.inequalities is None
+        self.shortcut = source.first_part if unwatched and isinstance(source, Objective) else None
+        """Evaluates without any bookkeeping; None if something must see every generation."""
         self._parts = source.parts
         self._callback = callback
         self._progress = progress
         self._checkpoint = checkpoint
         self._max_evals = limits.max_evals or UNLIMITED
-        self._target = -math.inf if limits.target is None else limits.target
+        self.target = -math.inf if limits.target is None else limits.target
         self._target_name = "unbounded" if limits.target is None else "target"
         self._deadline = monotonic() + (
             UNLIMITED if limits.time_limit is None else limits.time_limit
@@ -60,8 +63,17 @@ class Evaluator:
         """The evaluations that `max_evals` still allows."""
         return self._max_evals - self.record.nfev
 
-    def __call__(self, points: Floats, strategy: Strategy | None = None) -> Floats:
-        """A value for each row, NaN for a failure. `strategy` may have just asked for them."""
+    def seconds_to_pause(self) -> float:
+        """How long `shortcut` may be used before the clock needs attention."""
+        return self._next_pause - monotonic()
+
+    def __call__(
+        self, points: Floats, strategy: Strategy | None = None, begun: Part | None = None
+    ) -> Floats:
+        """A value for each row, NaN for a failure.
+
+        `strategy` may have just asked for the points, and `shortcut` may have `begun` on them.
+        """
         record, wanted = self.record, len(points)
         room = self._max_evals - record.nfev
         if self.ended_by is not None or room <= 0:
@@ -69,9 +81,10 @@ class Evaluator:
         if wanted == 0:
             return np.empty(0)
         points = np.ascontiguousarray(points if wanted <= room else points[:room], np.float64)
-        outputs = self._outputs(points, strategy)
+        parts = self._parts(points, strategy) if begun is None else self._continue(points, begun)
+        outputs = self._outputs(points, parts)
         # Only now, so that the points evaluated do not depend on the workers.
-        if record.best.value <= self._target and not record.best.violation:
+        if record.best.value <= self.target and not record.best.violation:
             self.ended_by = self._target_name
         if len(outputs) < wanted:
             raise self._over("max_evals")
@@ -80,11 +93,16 @@ class Evaluator:
         self.slack = outputs[:, 1:]
         return outputs[:, 0].copy()
 
-    def _outputs(self, points: Floats, strategy: Strategy | None) -> Floats:
+    def _continue(self, points: Floats, begun: Part) -> Iterator[Part]:
+        yield begun
+        if len(begun[0]) < len(points):
+            yield from self._parts(points[len(begun[0]) :])
+
+    def _outputs(self, points: Floats, parts: Iterable[Part]) -> Floats:
         """The outputs of all the points, or of the first if time runs out."""
         gathered: list[Floats] = []
         waiting = points
-        for outputs, error in self._parts(points, strategy):
+        for outputs, error in parts:
             if len(outputs):
                 self.record.add(waiting, outputs)
             if error is not None:

@@ -1,7 +1,8 @@
 """The course of a search, in memory that grows with the logarithm of its length."""
 
 import math
-from typing import Any
+from array import array
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,13 +10,14 @@ from mcext.es.bounds import Floats
 from mcext.es.strategy import Strategy
 
 COLUMNS = {"nit": int, "nfev": int, "run": int, "fun": float, "latest": float, "sigma": float}
-MAX_AXES = 100
+Row: TypeAlias = tuple[int, int, int, float, float]  # All the columns but sigma.
 
-# After iteration i, the next that is kept is i / this later.
-_ROW_SPACING = 1000
-_SHAPE_SPACING = 50
-_SHAPE_GAP = 10
+MAX_AXES = 100
 _LARGEST_DECOMPOSED = 1000
+_ROW_BITS = 10  # An iteration is kept if its number has at most this many significant bits.
+_THIN_EVERY = 4096 * len(COLUMNS)
+_SHAPE_GAP = 10
+_SHAPE_SPACING = 25  # After iteration i, the next shape is a further i / this away.
 
 
 class History:
@@ -23,20 +25,32 @@ class History:
 
     def __init__(self, free: int) -> None:
         self._free = free  # The number of coordinates that are not fixed.
-        self._rows: list[tuple[float, ...]] = []
+        self._kept = np.empty((0, len(COLUMNS)))
+        self._recent = array("d")
         self._shapes: list[Floats] = []
-        self._next_shape = 0
-        self.next_row = 0
+        self.next_shape = 0
 
-    def add(self, row: tuple[int, int, int, float, float], strategy: Strategy | None) -> None:
-        """`row` is the first five `COLUMNS`. Call it from iteration `next_row` on."""
-        nit = row[0]
-        self._rows.append((*row, math.nan if strategy is None else strategy.sigma))
-        self.next_row = nit + 1 + nit // _ROW_SPACING
-        if nit >= self._next_shape and strategy is not None:
+    def add(self, row: Row, strategy: Strategy | None) -> None:
+        """One iteration."""
+        self._recent.fromlist([*row, math.nan if strategy is None else strategy.sigma])
+        if len(self._recent) > _THIN_EVERY:
+            self._rows()
+        if row[0] >= self.next_shape and strategy is not None:
             self._add_shape(row, strategy)
 
-    def _add_shape(self, row: tuple[int, int, int, float, float], strategy: Strategy) -> None:
+    def add_rows(self, rows: Floats) -> None:
+        """Iterations before `next_shape`, with all the `COLUMNS`."""
+        self._recent.frombytes(rows.tobytes())
+
+    def _rows(self) -> Floats:
+        """Thins the recent rows, and returns all that are kept."""
+        recent = np.array(self._recent).reshape(-1, len(COLUMNS))
+        mantissas = np.frexp(recent[:, 0])[0] * 2**_ROW_BITS
+        self._kept = np.concatenate([self._kept, recent[mantissas % 1 == 0]])
+        self._recent = array("d")
+        return self._kept
+
+    def _add_shape(self, row: Row, strategy: Strategy) -> None:
         nit, nfev, run = row[:3]
         free, gap = self._free, _SHAPE_GAP
         if type(strategy).axis_lengths is Strategy.axis_lengths:  # The axes are the coordinates.
@@ -44,46 +58,39 @@ class History:
         elif free > _LARGEST_DECOMPOSED:
             axes = np.full(MAX_AXES, math.nan)
         elif free > max(MAX_AXES, nit):
-            self._next_shape = free
+            self.next_shape = free
             return
         else:
             # A decomposition costs about as much as n generations do.
-            axes, gap = strategy.axis_lengths, max(gap, free)
-        self._next_shape = nit + gap + nit // _SHAPE_SPACING
+            axes, gap = strategy.axis_lengths, max(gap, 2 * free)
+        self.next_shape = nit + gap + nit // _SHAPE_SPACING
         stds = _thinned(strategy.stds)
         self._shapes.append(np.concatenate([(nfev, run, stds.size), stds, _thinned(axes)]))
 
-    def columns(self, last: tuple[int, int, int, float, float]) -> dict[str, Any]:
+    def columns(self, last: Row) -> dict[str, Any]:
         """The rows by column, ending with `last` unless they already reach it."""
-        rows = self._rows
-        if not rows or rows[-1][1] < last[1]:
-            rows = [*rows, (*last, math.nan)]
-        return {
-            name: np.array(column, kind)
-            for (name, kind), column in zip(COLUMNS.items(), zip(*rows, strict=True), strict=True)
-        }
+        rows = self._rows()
+        if not len(rows) or rows[-1, 1] < last[1]:
+            rows = np.vstack([rows, (*last, math.nan)])
+        return {name: rows[:, i].astype(kind) for i, (name, kind) in enumerate(COLUMNS.items())}
 
     def shapes(self) -> dict[str, Any]:
         """A row a snapshot."""
         table = self._shape_table()
-        stds, axes = np.hsplit(table[:, 3:], [int(table[0, 2]) if len(table) else 0])
         nfev, run = table[:, :2].T.astype(int)
+        first_axis = 3 + int(table[0, 2]) if len(table) else 3
+        stds, axes = table[:, 3:first_axis], table[:, first_axis:]
         return {"nfev": nfev, "run": run, "stds": stds, "axis_lengths": axes}
 
     def _shape_table(self) -> Floats:
         return np.array(self._shapes) if self._shapes else np.empty((0, 3))
 
     def state(self) -> dict[str, Any]:
-        return {
-            "rows": np.array(self._rows),
-            "shapes": self._shape_table(),
-            "next": [self.next_row, self._next_shape],
-        }
+        return {"rows": self._rows(), "shapes": self._shape_table(), "next_shape": self.next_shape}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._rows = list(map(tuple, state["rows"].tolist()))
-        self._shapes = list(state["shapes"])
-        self.next_row, self._next_shape = state["next"]
+        self._kept, self._shapes = state["rows"], list(state["shapes"])
+        self.next_shape = state["next_shape"]
 
 
 def _thinned(values: Floats) -> Floats:

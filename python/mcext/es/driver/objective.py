@@ -53,10 +53,14 @@ class Objective:
 
     def parts(self, points: Floats, strategy: Any = None) -> Iterable[Part]:
         """See `Source`."""
+        return (self.first_part(points),) if self.vectorized else self._point_by_point(points)
+
+    def first_part(self, points: Floats) -> Part:
+        """The first of `parts`."""
         if not self.vectorized:
-            return self._point_by_point(self._to_user(points))
+            return self._first_rows(self._to_user(points))
         part = self.whole_batch(points)
-        return (part if part[1] is None else self.failed_batch(part[1], len(points)),)
+        return part if part[1] is None else self.failed_batch(part[1], len(points))
 
     def whole_batch(self, points: Floats) -> Part:
         """One call of a vectorized function. An exception is passed on, listed or not."""
@@ -76,14 +80,15 @@ class Objective:
         return np.full(shape, math.nan), None
 
     def _point_by_point(self, points: Floats) -> Iterator[Part]:
+        points = self._to_user(points)
         while True:
-            outputs, error = part = self._first_part(points)
+            outputs, error = part = self._first_rows(points)
             yield part
             if error is not None or len(outputs) == len(points):
                 return
             points = points[len(outputs) :]
 
-    def _first_part(self, points: Floats) -> Part:
+    def _first_rows(self, points: Floats) -> Part:
         if self.compiled:
             values, error = self._compiled(points, PART_SECONDS)
             if self._constraints is None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcext.es.bounds import Floats, Space
-from mcext.es.driver.history import History
+from mcext.es.driver.history import History, Row
 from mcext.es.strategy import Strategy
 
 _OPENING = 50  # The evaluations from which the size of the objective's variation is judged.
@@ -44,9 +44,15 @@ class Record:
         """NaN until an evaluation succeeds."""
         return self.best.value
 
+    @property
+    def in_opening(self) -> bool:
+        """Whether the objective's variation is still being judged."""
+        return not self.varies or self.nfev < _OPENING
+
     def add(self, points: Floats, outputs: Floats) -> None:
         """Takes the outputs of the first of `points`; there is at least one."""
         values = outputs if outputs.ndim == 1 else outputs[:, 0]
+        in_opening = self.in_opening
         self.nfev += len(values)
         index = values.argmin()
         lowest = values.item(index)
@@ -63,7 +69,7 @@ class Record:
             self._add_constrained(points, values, outputs[:, 1:])
         elif not lowest >= self.run_best.value:
             self.offer(Found(0.0, lowest, points[index].copy()))
-        if not self.varies or self.nfev - len(values) < _OPENING:
+        if in_opening:
             self._watch_opening(values, lowest)
 
     def _add_constrained(self, points: Floats, values: Floats, slacks: Floats) -> None:
@@ -87,7 +93,7 @@ class Record:
             if _beats(found, self.best):
                 self.best = found
 
-    def row(self) -> tuple[int, int, int, float, float]:
+    def row(self) -> Row:
         """The present, as the history keeps it."""
         best = self.best
         fun = math.nan if best.violation else best.value
@@ -95,9 +101,14 @@ class Record:
 
     def end_iteration(self, strategy: Strategy | None) -> None:
         self.nit += 1
-        if self.nit >= self.history.next_row:
-            self.history.add(self.row(), strategy)
+        self.history.add(self.row(), strategy)
         self.latest = math.inf
+
+    def add_iterations(self, rows: Floats, best: Found) -> None:
+        """Whole iterations after the opening, with no failure, as rows of the history."""
+        self.nit, self.nfev = int(rows.item(-1, 0)), int(rows.item(-1, 1))
+        self.history.add_rows(rows)
+        self.offer(best)
 
     def begin_run(self, method: str, popsize: int | None) -> None:
         self._label = {"method": method, "popsize": popsize}

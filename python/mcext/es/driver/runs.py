@@ -53,15 +53,17 @@ class StrategySearch:
             problem.seed,
         )
         self.spent: list[Spent] = []
-        self._stop_rule = StopRule(problem, evaluator.record)
+        self.stop_rule = StopRule(problem, evaluator.record)
         self._strategy: Strategy | None = None
+        boxed = problem.coordinates.search.has_box
+        self._bounds = SimpleNamespace(lb=problem.lower, ub=problem.upper) if boxed else None
         if problem.coordinates.doubtful.size:  # Evaluations will come before the first run.
             StrategySearch.build(self, self.schedule.plan([]))
 
     def build(self, plan: Plan, **options: Any) -> Strategy:
         """The strategy of one run. The user's options override `options`."""
         problem = self.problem
-        options = self._stop_rule.tolerances() | options | problem.options
+        options = self.stop_rule.tolerances() | options | problem.options
         if plan.popsize is not None:
             options["popsize"] = plan.popsize
         if self.method == "cma":  # Other strategies search real numbers, rounded for `fun`.
@@ -69,7 +71,7 @@ class StrategySearch:
         return METHODS[self.method](
             plan.x0,
             plan.sigma0,
-            bounds=SimpleNamespace(lb=problem.lower, ub=problem.upper),
+            bounds=self._bounds,
             rng=plan.seed,
             threads=problem.engine.threads or None,
             backend=problem.engine.name,
@@ -140,7 +142,7 @@ class StrategySearch:
 
     def reasons_to_stop(self, strategy: Strategy) -> list[str]:
         """Empty while the run should go on."""
-        return self._stop_rule.reasons(strategy)
+        return self.stop_rule.reasons(strategy)
 
     def mark_safe_point(self) -> None:
         """Called between generations, where `state` is complete."""

@@ -27,7 +27,7 @@ class StopRule:
         self._defaults = [name for name in _VALUE_TOLERANCES if name not in problem.options]
         # Fixed steps can walk down a slope for ever.
         most = 10_000 + 1000 * problem.x0.size**2
-        self._max_generations = UNLIMITED if problem.limits.has_budget else most
+        self.max_generations = UNLIMITED if problem.limits.has_budget else most
 
     def tolerances(self) -> dict[str, float]:
         """The tolerances that differ from a strategy's defaults."""
@@ -39,7 +39,7 @@ class StopRule:
         """The reasons to end the run; empty while it should go on."""
         reasons = strategy.stop()
         if not reasons:
-            return ["maxiter"] if strategy.generation >= self._max_generations else []
+            return ["maxiter"] if strategy.generation >= self.max_generations else []
         if self._defaults and not reasons.keys().isdisjoint(self._defaults):
             reasons = self._at_scale(strategy)
         return list(reasons)

@@ -1,22 +1,27 @@
-"""The loops that call an objective on each row of a population."""
+"""The loops that call an objective: on the rows of a population, and over generations."""
 
 import ctypes
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mcext.reference.es.strategy import Strategy
+
+Floats: TypeAlias = NDArray[np.float64]
+Part: TypeAlias = tuple[Floats, BaseException | None]
+
 
 def call_each(
-    function: Callable[[NDArray[np.float64]], Any],
+    function: Callable[[Floats], Any],
     to_float: Callable[[Any], float],
     errors: tuple[type[BaseException], ...],
-    points: NDArray[np.float64],
+    points: Floats,
     seconds: float,
-) -> tuple[NDArray[np.float64], BaseException | None]:
+) -> Part:
     """The values of the first rows, until `seconds` are over or an exception, which is returned.
 
     An exception that is listed in `errors` gives NaN instead.
@@ -41,10 +46,10 @@ def call_compiled(
     count_first: bool,
     wide_count: bool,
     takes_data: bool,
-    points: NDArray[np.float64],
+    points: Floats,
     nanoseconds: float,
     threads: int,
-) -> tuple[NDArray[np.float64], float]:
+) -> tuple[Floats, float]:
     """The C function at `address` on each row, and the nanoseconds that a call took."""
     started = time.perf_counter_ns()
     function = ctypes.CFUNCTYPE(ctypes.c_double)(address)
@@ -55,3 +60,38 @@ def call_compiled(
         x = np.ctypeslib.as_ctypes(point.copy())
         values.append(function(count, x, *rest) if count_first else function(x, count, *rest))
     return np.array(values), (time.perf_counter_ns() - started) / max(1, len(points))
+
+
+def cruise(
+    strategy: Strategy,
+    first_part: Callable[[Floats], Part],
+    row: tuple[int, int, int, float, float],
+    generations: int,
+    seconds: float,
+    target: float,
+) -> tuple[Floats, float, Floats, Floats, Part, bool]:
+    """Asks, evaluates and tells, up to the last generation allowed or the first eventful one.
+
+    Returns the history's rows after `row` for the generations before that one, with their lowest
+    value and its point; then its own points, their first part, and whether it was told.
+    """
+    deadline = time.monotonic() + seconds
+    nit, nfev, run, best, _ = row
+    rows: list[tuple[float, ...]] = []
+    lowest, best_x = math.inf, strategy.point_at_mean()
+    while True:
+        points = np.empty((strategy.popsize, best_x.size))
+        strategy.ask(points)
+        try:
+            values, error = first_part(points)
+        except BaseException as raised:
+            values, error = np.empty(0), raised
+        ordinary = len(values) == len(points) and ((target < values) & (values < math.inf)).all()
+        last = len(rows) + 1 >= generations or time.monotonic() >= deadline
+        told = bool(ordinary and error is None and not last and strategy.tell(points, values))
+        if not told or strategy.stop():
+            return np.reshape(rows, (-1, 6)), lowest, best_x, points, (values, error), told
+        if values.min() < lowest:
+            lowest, best_x = float(values.min()), points[values.argmin()]
+        nit, nfev = nit + 1, nfev + len(points)
+        rows.append((nit, nfev, run, min(best, lowest), values.min(), strategy.step_size()))

@@ -1,0 +1,42 @@
+"""Runs uneventful generations in a kernel, since the bookkeeping costs more than a small one."""
+
+from mcext.es.driver.record import Found
+from mcext.es.driver.runs import StrategySearch
+from mcext.es.strategy import Strategy
+
+_MOST_COORDINATES = 2**14  # In a population. Beyond this the bookkeeping does not show.
+
+
+class CruisingSearch(StrategySearch):
+    """A `StrategySearch` with the same results, whose `step` may take many generations."""
+
+    def step(self, strategy: Strategy) -> None:
+        """Some generations; the last is left for `end_iteration`, as a single one is."""
+        evaluator, record = self.evaluator, self.evaluator.record
+        if evaluator.shortcut is None or (generations := self._free_generations(strategy)) < 2:
+            return super().step(strategy)
+        rows, lowest, best_x, points, part, told = self.problem.engine.objective.cruise(
+            strategy._kernel,
+            evaluator.shortcut,
+            record.row(),
+            generations,
+            evaluator.seconds_to_pause(),
+            evaluator.target,
+        )
+        if len(rows):
+            record.add_iterations(rows, Found(0.0, lowest, best_x))
+        values = evaluator(points, begun=part)
+        return None if told else strategy.tell(points, values)
+
+    def _free_generations(self, strategy: Strategy) -> int:
+        """How many may pass before anything needs a closer look."""
+        problem, record, popsize = self.problem, self.evaluator.record, strategy.popsize
+        if popsize * problem.x0.size > _MOST_COORDINATES or "normals" in problem.options:
+            return 0
+        if record.in_opening or self.evaluator.ended_by is not None:
+            return 0
+        return min(
+            self.evaluator.remaining // popsize,
+            record.history.next_shape - record.nit,
+            self.stop_rule.max_generations - strategy.generation,
+        )
