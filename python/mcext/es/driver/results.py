@@ -19,6 +19,15 @@ _ENDINGS = {
 }
 _STATUS = {"max_evals": 1, "time_limit": 1, "callback": 99}
 _OTHER_FAILURE = 2
+_RUNS_PRINTED = 5
+
+
+class Runs(list[Any]):
+    """A list that takes one line when a whole result is printed."""
+
+    def __str__(self) -> str:
+        values = " ".join(f"{run.fun:.4g}" for run in self[:_RUNS_PRINTED])
+        return f"{len(self)}, with fun {values}{' ...' * (len(self) > _RUNS_PRINTED)}"
 
 
 def intermediate_result(problem: Problem, record: Record) -> "OptimizeResult":
@@ -46,7 +55,7 @@ def final_result(problem: Problem, record: Record, ended_by: str | None) -> "Opt
         status=0 if success else _STATUS.get(ended_by or "", _OTHER_FAILURE),
         message=" ".join(filter(None, words)),
         method=", ".join(dict.fromkeys(run["method"] for run in record.runs)),
-        runs=[_run(problem, run) for run in record.runs],
+        runs=Runs(_run(problem, run) for run in record.runs),
         history=record.history.columns(last_row),
         shapes=record.history.shapes(),
     )
