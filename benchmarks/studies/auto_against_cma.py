@@ -24,7 +24,13 @@ def score(
     task = make(np.random.default_rng(seed))
     max_evals = budget and budget * len(task.x0)
     result = mcext.minimize(
-        task.fun, task.x0, method=method, max_evals=max_evals, rng=seed, progress=False, **task.arguments
+        task.fun,
+        task.x0,
+        method=method,
+        max_evals=max_evals,
+        rng=seed,
+        progress=False,
+        **task.arguments,
     )
     start = task.error(task.x0)
     share = task.error(result.x) / (start if math.isfinite(start) else task.fun(task.x0))
@@ -48,7 +54,8 @@ def main() -> None:
     parser.add_argument("-k", default="", help="only the problems with this in their name")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    print("| Digits, auto / cma | 100 n | 500 n | No budget | Its evaluations |\n|---|---|---|---|---|")
+    print("| Digits, auto / cma | 100 n | 500 n | No budget | Its evaluations |")
+    print("|---" * 5 + "|")
     for name, make in (AWKWARD | FITS).items():
         if options.k in name:
             cells = [cell(make, seeds, budget) for budget in (100, 500, None)]

@@ -16,7 +16,7 @@ DIMENSION = 8
 
 @dataclass
 class Task:
-    """`error` is the true excess over the optimum, which `fun` may hide behind noise or failures."""
+    """`error` is the true excess over the optimum, which `fun` may hide in noise or failures."""
 
     fun: Objective
     error: Objective
@@ -135,7 +135,9 @@ def with_integers(rng: np.random.Generator, count: int) -> Task:
     valley, integer = Valley(rng, 100), np.arange(DIMENSION) < count
     for point in (valley.centre, valley.x0):
         point[integer] = np.round(3 * point[integer])
-    return Task(valley, valley, valley.x0, {"sigma0": 4, "bounds": (-20, 20), "integrality": integer})
+    return Task(
+        valley, valley, valley.x0, {"sigma0": 4, "bounds": (-20, 20), "integrality": integer}
+    )
 
 
 def undefined_beyond_the_optimum(rng: np.random.Generator) -> Task:

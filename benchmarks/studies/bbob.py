@@ -112,7 +112,9 @@ def draw(panels: dict[int, list[Curve]], budget: int, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dimensions", type=int, nargs="+", default=list(INSTANCES))
-    parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=["auto", "cma", "pycma-bipop"])
+    parser.add_argument(
+        "--solvers", nargs="+", choices=SOLVERS, default=["auto", "cma", "pycma-bipop"]
+    )
     parser.add_argument("--budget", type=int, default=1000, help="evaluations per dimension")
     parser.add_argument("--instances", type=int, help="how many; by default 10 in 2-D, 3 in 20-D")
     parser.add_argument("--first-instance", type=int, default=FIRST_INSTANCE)

@@ -4,8 +4,8 @@ from scipy.optimize import rosen
 
 from mcext.es.auto.axes import search_axes
 from mcext.es.auto.descent import Descent
-from mcext.es.auto.region import Point, Region
 from mcext.es.auto.probe import probe
+from mcext.es.auto.region import Point, Region
 
 
 class Counted:

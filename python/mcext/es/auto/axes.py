@@ -54,7 +54,9 @@ def search_axes(evaluate: Evaluate, region: Region, start: Point) -> Point:
     return best
 
 
-def insert(places: Floats, heights: Floats, trials: Floats, changes: Floats) -> tuple[Floats, Floats]:
+def insert(
+    places: Floats, heights: Floats, trials: Floats, changes: Floats
+) -> tuple[Floats, Floats]:
     places = np.column_stack([places, trials])
     heights = np.column_stack([heights, changes]) - np.minimum(changes, 0)[:, None]
     order = np.arange(len(places))[:, None], places.argsort(axis=1, kind="stable")
@@ -78,7 +80,7 @@ def bisect_easiest(places: Floats, heights: Floats, noise: float) -> Floats:
 
 
 def vertex(places: Floats, heights: Floats) -> tuple[Floats, Floats]:
-    """Of parabolas through three points (the first axis): the lowest place and its depth below 0."""
+    """The lowest place, and its depth below 0, of parabolas through three points (axis 0)."""
     (a, b, c), (at_a, at_b, at_c) = places, heights
     secant = (at_b - at_a) / (b - a)
     curvature = ((at_c - at_a) / (c - a) - secant) / (c - b)

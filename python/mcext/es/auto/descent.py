@@ -75,13 +75,14 @@ class Descent:
         unit = math.hypot(*self.gradient(here)) / (first_step * float(np.mean(high - low)))
         if not 1e-150 < unit < math.inf:
             raise StalledError
-        minimize(
-            lambda offset: min(self.visit(offset).value / unit, 1e300),
-            here,
-            jac=lambda offset: self.gradient(offset) / unit,
-            bounds=Bounds(low, high),
-            **self.settings(iterations),
-        )
+
+        def value(offset: Floats) -> float:
+            return min(self.visit(offset).value / unit, 1e300)
+
+        def slope(offset: Floats) -> Floats:
+            return self.gradient(offset) / unit
+
+        minimize(value, here, jac=slope, bounds=Bounds(low, high), **self.settings(iterations))
 
     def settings(self, iterations: int) -> dict[str, Any]:
         """SciPy's own tolerances are off: they depend on the objective's units."""

@@ -23,7 +23,8 @@ class Screen:
 
     def __init__(self, dimension: int, popsize: int, engine: Backend) -> None:
         terms = (dimension + 1) * (dimension + 2) // 2
-        self.model = engine.surrogate.Surrogate(dimension, max(POINTS_PER_TERM * terms, popsize))
+        capacity = max(POINTS_PER_TERM * terms, popsize)
+        self.model = engine.surrogate.Surrogate(dimension, capacity)
         self.popsize = popsize
         self.trusted = False
         self.first_batch = FIRST_BATCH
@@ -67,4 +68,5 @@ class Screen:
 
     def agrees(self, evaluated: int) -> bool:
         judged = int(min(1.2 * evaluated, 0.75 * self.popsize, MOST_JUDGED))
-        return self.model.agreement(max(FEWEST_JUDGED, judged)) >= AGREEMENT
+        tau: float = self.model.agreement(max(FEWEST_JUDGED, judged))
+        return tau >= AGREEMENT

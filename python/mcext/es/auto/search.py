@@ -92,7 +92,7 @@ class AutoSearch:
             self.polish(covariance)
 
     def search_widely(self, rival: Rival) -> None:
-        """The first starts from the best point, and is followed to its end however poor it looks."""
+        """The first starts from the best point, and goes on however poor it looks."""
         plan = self.wide_plans.plan(self.schedule.doublings)
         if not self.schedule.wide_values:
             plan, rival = replace(plan, x0=self.record.best_x), rival._replace(value=math.inf)

@@ -96,6 +96,6 @@ def _solve(equations: Floats) -> Floats | None:
     """Least squares by QR, for rows of terms that end with the value."""
     if not np.isfinite(equations).all():
         return None
-    factor = np.linalg.qr(equations, mode="r")[: equations.shape[1] - 1]
+    factor = np.asarray(np.linalg.qr(equations, mode="r"))[: equations.shape[1] - 1]
     coefficients = np.linalg.solve(factor[:, :-1], factor[:, -1])
     return np.asarray(coefficients, dtype=np.float64) if np.isfinite(coefficients).all() else None
