@@ -3,6 +3,7 @@
 Each library's own minimising call runs CMA-ES for the same number of evaluations on an ellipsoid,
 set-up included. The objective is a Python function of one point, a NumPy function of a population,
 or a Numba cfunc, which the peers get in the fastest of the other two forms that they take.
+At n = 2 a search is under 500 evaluations, so mcext's figure is mostly its cost a call.
 """
 
 from functools import cache, partial

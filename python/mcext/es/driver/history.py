@@ -16,8 +16,8 @@ MAX_AXES = 100
 _LARGEST_DECOMPOSED = 1000
 _ROW_BITS = 10  # An iteration is kept if its number has at most this many significant bits.
 _THIN_EVERY = 4096 * len(COLUMNS)
-_SHAPE_GAP = 10
-_SHAPE_SPACING = 25  # After iteration i, the next shape is a further i / this away.
+_SHAPE_GAP = 16
+_SHAPE_SPACING = 16  # After iteration i, the next shape is a further i / this away.
 
 
 class History:

@@ -100,7 +100,9 @@ class Objective:
         return self._each(self._fun, points, PART_SECONDS)
 
     def _each(self, fun: Callable[[Floats], Any], points: Floats, seconds: float) -> Part:
-        return self._engine.objective.call_each(fun, _one_value, self._errors, points, seconds)
+        call_each = self._engine.objective.call_each
+        part: Part = call_each(fun, _one_value, self._errors, points, seconds)
+        return part
 
     def _add_slacks(self, points: Floats, values: Floats) -> Part:
         known = iter(values)

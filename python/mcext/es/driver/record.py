@@ -9,7 +9,7 @@ from mcext.es.bounds import Floats, Space
 from mcext.es.driver.history import History, Row
 from mcext.es.strategy import Strategy
 
-_OPENING = 50  # The evaluations from which the size of the objective's variation is judged.
+_OPENING = 20  # The evaluations from which the size of the objective's variation is judged.
 _SCALARS = ("nfev", "nit", "failures", "latest", "highest", "varies", "_label", "_run_began")
 
 
