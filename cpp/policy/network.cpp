@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #include "policy/elementary.hpp"
 
@@ -46,7 +47,7 @@ struct SharedLayer {
   // and returns the first that is left over.
   template <std::size_t kSharing, class Units, std::size_t kCount>
   std::size_t tiles(std::size_t unit) const {
-    constexpr std::size_t kStep = sizeof(Units) / sizeof(double);
+    constexpr std::size_t kStep = std::is_same_v<Units, F64> ? simd::kLanes64 : 1;
     for (; unit + kCount * kStep <= width; unit += kCount * kStep) {
       const auto weight = [&](std::size_t row, std::size_t k) {
         Units units;

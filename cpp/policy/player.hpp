@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <span>
 #include <vector>
 
@@ -27,7 +28,8 @@ struct Feedback {
 };
 
 // What a World throws when a lane cannot go on.
-struct LaneFailure {
+struct LaneFailure : std::exception {
+  explicit LaneFailure(std::size_t lane) : lane(lane) {}
   std::size_t lane;
 };
 
@@ -77,7 +79,7 @@ class Player {
     }
   } catch (const LaneFailure& failure) {
     const std::size_t game = game_[failure.lane];
-    throw SimulatorFailure{game / trial_.episodes, game % trial_.episodes};
+    throw SimulatorFailure(game / trial_.episodes, game % trial_.episodes);
   }
 
  private:

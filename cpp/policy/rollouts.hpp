@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -70,7 +71,9 @@ struct Simulator {
   std::span<const double> high;
 };
 
-struct SimulatorFailure {
+struct SimulatorFailure : std::exception {
+  SimulatorFailure(std::size_t candidate, std::size_t episode)
+      : candidate(candidate), episode(episode) {}
   std::size_t candidate;
   std::size_t episode;
 };

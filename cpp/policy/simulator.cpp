@@ -63,7 +63,7 @@ class SimulatorWorld {
     generators_[lane] = Sfc64(stream);
     interfaces_[lane] = generators_[lane].interface();
     std::fill_n(state(lane), simulator_.state_size, 0.0);
-    if (simulator_.reset(state(lane), &interfaces_[lane]) < 0) throw LaneFailure{lane};
+    if (simulator_.reset(state(lane), &interfaces_[lane]) < 0) throw LaneFailure(lane);
   }
 
   void observe(std::span<Block> observations) {
@@ -79,7 +79,7 @@ class SimulatorWorld {
       for (std::size_t i = 0; i < action_.size(); ++i) action_[i] = actions_[i].get(lane);
       double reward = 0;
       const int status = simulator_.step(state(lane), action_.data(), &reward, &interfaces_[lane]);
-      if (status < 0) throw LaneFailure{lane};
+      if (status < 0) throw LaneFailure(lane);
       feedback.reward.set(lane, reward);
       feedback.terminated.set(lane, status > 0);
     }

@@ -59,11 +59,12 @@ def search(
 
     Args:
         env, hidden, episodes, gamma, max_steps, normalize: As for `PolicyObjective`.
-        target: Stop once the mean return on fresh episodes is three standard errors above this.
+        target: Stop once the mean return on each of two sets of fresh episodes is three standard
+            errors above this.
         method: A strategy's name, as for `minimize`. It starts from weights of zero.
         sigma0, popsize, options: Passed to the strategy. One run in three has a quarter of
             `sigma0`. CMA-ES has a population of 16.
-        score_episodes: How many episodes confirm the target, and how many give the final score.
+        score_episodes: The size of those sets, and of the one that gives the final score.
         generations: The most to run. Default: 2,000, or 300 if `env` is stepped in Python.
         patience: Restart after this many generations without a 1% gain; every third
             restart doubles it. Default: 25, or half the number of weights if that is more.
@@ -215,8 +216,9 @@ class _Search:
         target = self._rules.target
         if target is None or not score.value >= target:
             return False
-        fresh = self._objective.score(policy, self._rules.score_episodes)
-        return fresh.value - CONFIRMING_ERRORS * fresh.stderr >= target
+        # Twice, because among the many policies that get this far, one will be lucky once.
+        tests = (self._objective.score(policy, self._rules.score_episodes) for _ in range(2))
+        return all(fresh.value - CONFIRMING_ERRORS * fresh.stderr >= target for fresh in tests)
 
     def _restart_if_stalled(self, score: float) -> None:
         if score > self._to_beat:
