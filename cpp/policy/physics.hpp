@@ -133,7 +133,8 @@ struct Car {
     auto& [position, speed] = state;
     speed = clip(speed + (thrust - 0.0025 * sincos(3 * position).cos), -0.07, 0.07);
     position = clip(position + speed, -1.2, 0.6);
-    speed = (position == -1.2) & (speed < 0) ? all(0) : speed;
+    const I64 hit_wall = (position == -1.2) & (speed < 0);
+    speed = hit_wall ? all(0) : speed;
     return (position >= goal) & (speed >= 0);
   }
 };

@@ -143,6 +143,17 @@ def test_processes_and_executors_give_the_local_result():
             assert_same(mcext.search(env, workers=executor, **SHORT), expected)
 
 
+def test_minimize_takes_the_objective_on_any_workers(dask_client):
+    def fit(workers):
+        objective = mcext.PolicyObjective("Pendulum-v1", hidden=(), rng=0)
+        settings = {"method": "cma", "max_evals": 40, "vectorized": True, "rng": 0}
+        result = mcext.minimize(objective, np.zeros(4), 1.0, workers=workers, **settings)
+        assert objective(result.x) == result.fun
+        return result.x
+
+    np.testing.assert_equal(fit(dask_client), fit(1))
+
+
 def test_a_diagonal_strategy_sends_no_population():
     sizes = []
 
