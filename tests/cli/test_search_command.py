@@ -50,7 +50,7 @@ def test_it_prints_draws_and_saves_what_search_finds(run, tmp_path):
         ("FrozenLake-v1 --option is_slippery=False --target 1 --hidden 0 --seed 0", 0, "native"),
         ("Pendulum-v1 --option g=2 --generations 1 --max-steps 2", 0, "512 Python steps"),
         ("Nothing-v0", 2, "cannot make 'Nothing-v0'"),
-        ("math:nothing", 2, "no attribute 'nothing'"),
+        ("math:nothing", 2, "math has no 'nothing'"),
         ("CartPole-v1 --hidden 8x8", 2, "not a list of widths"),
         ("CartPole-v1 --save missing/policy.json", 2, "existing folder"),
         ("CartPole-v1 --plot curve.txt", 2, "does not end in"),

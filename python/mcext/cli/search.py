@@ -1,13 +1,11 @@
 """Train a policy with an evolution strategy.
 
-Prints the learning curve and the final score. ENV may also be module:name, naming a Simulator or
-a function that makes an environment. Ctrl-C keeps the best policy so far. The exit status is 1 if
-a target was not confirmed.
+Prints the learning curve and the final score. ENV may also be MODULE:NAME or FILE.py:NAME, naming
+a Simulator or a function that makes an environment. Ctrl-C keeps the best policy so far. The exit
+status is 1 if a target was not confirmed.
 """
 
 import argparse
-import pkgutil
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ import numpy as np
 from mcext import _checks
 from mcext._files import atomic_write
 from mcext.cli._environment import add_environment_arguments, load_environment
+from mcext.cli.minimize import _load
 from mcext.es.methods import METHODS
 from mcext.plot.learning import search_curve
 from mcext.policy.classic import TASKS
@@ -73,15 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _environment(arguments: argparse.Namespace) -> Any:
     # Gymnasium's own ids may be module:Name-v0.
-    _, colon, name = arguments.env.partition(":")
+    _, colon, name = arguments.env.rpartition(":")
     if colon and name.isidentifier():
         if arguments.option:
             raise ValueError("--option is for Gymnasium ids and built-in models")
-        sys.path.insert(0, str(Path.cwd()))
-        try:
-            return pkgutil.resolve_name(arguments.env)
-        except AttributeError as error:
-            raise ValueError(str(error)) from None
+        return _load(arguments.env)
     if arguments.env in TASKS and not arguments.option:
         return arguments.env
     env = load_environment(arguments)
