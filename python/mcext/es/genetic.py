@@ -57,7 +57,8 @@ class GA(LargeStrategy):
         survival = _checks.positive("survival", options["survival"], 1)
         sigma_decay = _checks.positive("sigma_decay", options["sigma_decay"], 1)
         survivors = max(1, round(survival * self.popsize))
-        return self._engine.diagonal.Genetic(setup, survivors, sigma_decay)
+        kernel: kernels.Strategy = self._engine.diagonal.Genetic(setup, survivors, sigma_decay)
+        return kernel
 
     def _scaled(self, state: State, factor: float) -> State:
         parents = state["mean"] + factor * _offsets(state)

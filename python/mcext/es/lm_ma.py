@@ -56,7 +56,7 @@ class LMMAES(LargeStrategy):
             memory = 4 + int(3 * math.log(n))
         memory = _checks.integer("memory", memory, 1, MAX_MEMORY)
         _checks.fits_in_memory(f"memory={memory} with {n:,} coordinates", 8 * memory * n)
-        kernel = self._engine.diagonal.LmMa(setup, memory)
+        kernel: kernels.LmMa = self._engine.diagonal.LmMa(setup, memory)
         self._rates = kernel.direction_rates()
         return kernel
 

@@ -84,7 +84,7 @@ class NaturalStrategy(DiagonalStrategy):
             rate = self._default_rate(optimizer, shaping)
         if sigma_rate is None:
             sigma_rate = self._default_sigma_rate(shaping)
-        return self._engine.diagonal.Natural(
+        kernel: kernels.Strategy = self._engine.diagonal.Natural(
             setup,
             shaping or "raw",
             self._mirrored,
@@ -95,6 +95,7 @@ class NaturalStrategy(DiagonalStrategy):
             _checks.positive("sigma_decay", options["sigma_decay"], 1),
             _checks.real("weight_decay", options["weight_decay"], 0, 1),
         )
+        return kernel
 
     def _default_rate(self, optimizer: str, shaping: str | None) -> float:
         """In standard deviations. ClipUp's top speed is a fifteenth of a sample's length."""

@@ -46,4 +46,7 @@ class SepCMAES(DiagonalStrategy):
         )
 
     def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Strategy":
-        return self._engine.diagonal.SepCma(setup, _checks.flag("active", options["active"]))
+        kernel: kernels.Strategy = self._engine.diagonal.SepCma(
+            setup, _checks.flag("active", options["active"])
+        )
+        return kernel

@@ -49,7 +49,7 @@ class SimpleES(DiagonalStrategy):
         return 100
 
     def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Strategy":
-        return self._engine.diagonal.Natural(
+        kernel: kernels.Strategy = self._engine.diagonal.Natural(
             setup,
             shaping="best",
             mirrored=False,
@@ -60,3 +60,4 @@ class SimpleES(DiagonalStrategy):
             sigma_decay=_checks.positive("sigma_decay", options["sigma_decay"], 1),
             weight_decay=0.0,
         )
+        return kernel
