@@ -43,8 +43,11 @@ void LmMa::sample(const Batch& batch) {
     kept_begin_ = batch.first_draw + done;
     kept_end_ = kept_begin_ + z.rows;
     const int team = team_size(threads(), kNormalNanoseconds * z.flat().size());
-    for_each_tile(z.flat().size(), team, [&](std::size_t first, std::size_t count) {
-      noise.fill(kept_begin_, first, z.flat().subspan(first, count));
+    for_each_tile(genes(), team, [&](std::size_t first, std::size_t count) {
+      if (count == genes()) return noise.fill(kept_begin_, 0, z.flat());
+      for (std::size_t row = 0; row < z.rows; ++row) {
+        noise.fill(kept_begin_ + row, first, z.row(row).subspan(first, count));
+      }
     });
     const auto put = [&](std::size_t row, std::size_t first, std::span<double> child) {
       for (std::size_t i = 0; i < child.size(); ++i) {

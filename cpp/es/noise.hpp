@@ -18,11 +18,16 @@ inline constexpr double kNormalNanoseconds = 2.5;
 
 struct alignas(kCacheLine) Tile : std::array<double, kTileGenes> {};
 
-// Calls body(first gene, number of genes) for each tile, in parallel.
+// Calls body(first gene, number of genes) for each tile, in parallel. A thread takes adjacent
+// tiles, and as a rule the same ones in every pass, so that it finds them in its own cache.
 template <class Body>
 void for_each_tile(std::size_t genes, int team, const Body& body) {
-  parallel_for(divide_up(genes, kTileGenes), team, [&](std::size_t tile, int /*worker*/) {
-    body(tile * kTileGenes, std::min(kTileGenes, genes - tile * kTileGenes));
+  const std::size_t tiles = divide_up(genes, kTileGenes);
+  const std::size_t shares = std::min<std::size_t>(tiles, team);
+  parallel_for(shares, int(shares), [&](std::size_t share, int /*worker*/) {
+    for (std::size_t tile = tiles * share / shares; tile < tiles * (share + 1) / shares; ++tile) {
+      body(tile * kTileGenes, std::min(kTileGenes, genes - tile * kTileGenes));
+    }
   });
 }
 
