@@ -18,16 +18,23 @@ inline constexpr double kNormalNanoseconds = 2.5;
 
 struct alignas(kCacheLine) Tile : std::array<double, kTileGenes> {};
 
-// Calls body(first gene, number of genes) for each tile, in parallel. A thread takes adjacent
-// tiles, and as a rule the same ones in every pass, so that it finds them in its own cache.
+// Calls body(task) for each task, in parallel. A thread takes adjacent tasks, and as a rule the
+// same ones in every pass, so that it finds their data in its own cache.
+template <class Body>
+void for_each_in_shares(std::size_t tasks, int team, const Body& body) {
+  const std::size_t shares = std::min<std::size_t>(tasks, team);
+  parallel_for(shares, int(shares), [&](std::size_t share, int /*worker*/) {
+    for (std::size_t task = tasks * share / shares; task < tasks * (share + 1) / shares; ++task) {
+      body(task);
+    }
+  });
+}
+
+// Calls body(first gene, number of genes) for each tile, in parallel.
 template <class Body>
 void for_each_tile(std::size_t genes, int team, const Body& body) {
-  const std::size_t tiles = divide_up(genes, kTileGenes);
-  const std::size_t shares = std::min<std::size_t>(tiles, team);
-  parallel_for(shares, int(shares), [&](std::size_t share, int /*worker*/) {
-    for (std::size_t tile = tiles * share / shares; tile < tiles * (share + 1) / shares; ++tile) {
-      body(tile * kTileGenes, std::min(kTileGenes, genes - tile * kTileGenes));
-    }
+  for_each_in_shares(divide_up(genes, kTileGenes), team, [&](std::size_t tile) {
+    body(tile * kTileGenes, std::min(kTileGenes, genes - tile * kTileGenes));
   });
 }
 
@@ -47,7 +54,7 @@ struct Noise {
     const std::size_t rows_a_task = 8 * rows_a_fill;
     const std::size_t blocks = divide_up(end - begin, rows_a_task);
     const int team = team_size(threads, kNormalNanoseconds * (end - begin) * genes);
-    parallel_for(blocks * divide_up(genes, kTileGenes), team, [&](std::size_t task, int) {
+    for_each_in_shares(blocks * divide_up(genes, kTileGenes), team, [&](std::size_t task) {
       const std::size_t first = task / blocks * kTileGenes;
       const std::size_t width = std::min(kTileGenes, genes - first);
       const std::size_t top = begin + task % blocks * rows_a_task;
