@@ -27,7 +27,7 @@ _INTERRUPTED = 130
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # Before Python 3.14, argparse takes -1e-3 and -inf for options.
+    # Otherwise argparse takes -1e-3 and -inf for options.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")
     add = parser.add_argument
     numbers: dict[str, Any] = {"type": float, "nargs": "+", "metavar": "X"}
