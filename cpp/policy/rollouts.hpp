@@ -15,7 +15,7 @@ namespace mcext {
 // A smaller discount counts as 0, since subnormal numbers are slow on some processors.
 inline constexpr double kLeastDiscount = 1e-200;
 
-// The conditions that every candidate meets; mcext/policy/trial.py describes them.
+// The conditions that every candidate meets; reference/policy/trial.py describes them.
 struct Trial {
   // One candidate a row. Each layer is an (inputs, outputs) matrix followed by a bias.
   Matrix<const double> weights;

@@ -8,9 +8,9 @@ from mcext import PolicyObjective
 from mcext._backend import Backend
 from mcext.policy.classic import TASKS
 from mcext.policy.network import weight_count
-from mcext.policy.trial import Outcomes, Trial
 from mcext.reference.base import uniform
 from mcext.reference.policy.physics import TASKS as PHYSICS
+from mcext.reference.policy.trial import Outcomes, Trial
 
 tasks = pytest.mark.parametrize("name", TASKS)
 

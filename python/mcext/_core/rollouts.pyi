@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcext._core.prediction import Model
-from mcext.policy.trial import Trial
+from mcext.reference.policy.trial import Trial
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Counts: TypeAlias = NDArray[np.int64]

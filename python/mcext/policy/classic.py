@@ -8,9 +8,9 @@ from typing import Any
 
 from mcext._backend import Backend
 from mcext.policy.spaces import Box, Discrete, Space, from_gymnasium
-from mcext.policy.trial import Outcomes, Trial
 from mcext.policy.world import World
 from mcext.reference.policy.playing import Floats
+from mcext.reference.policy.trial import Outcomes, Trial
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.policy.trial import Outcomes
 from mcext.reference.policy.playing import Floats
+from mcext.reference.policy.trial import Outcomes
 
 # The share of its weight that an observation keeps from one generation to the next.
 MEMORY = 0.95

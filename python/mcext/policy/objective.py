@@ -21,8 +21,8 @@ from mcext.policy.normalizer import Normalizer
 from mcext.policy.scoring import mean_return
 from mcext.policy.sharing import Share, play_share, share_candidates, share_episodes
 from mcext.policy.spaces import Box
-from mcext.policy.trial import Outcomes, Trial
 from mcext.reference.policy.playing import Floats
+from mcext.reference.policy.trial import Outcomes, Trial
 
 MAX_EPISODES = 10**8
 

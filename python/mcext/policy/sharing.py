@@ -8,9 +8,9 @@ import numpy as np
 
 from mcext._backend import Backend
 from mcext._workers import Pool, split
-from mcext.policy.trial import Outcomes, Trial
 from mcext.policy.world import World
 from mcext.reference.policy.playing import Floats
+from mcext.reference.policy.trial import Outcomes, Trial
 
 
 class Share(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 
 from mcext._backend import Backend
 from mcext.policy.spaces import from_gymnasium
-from mcext.policy.trial import Outcomes, Trial
 from mcext.policy.world import World
 from mcext.reference.policy.playing import Floats, play
+from mcext.reference.policy.trial import Outcomes, Trial
 
 # An environment that states no time limit may still have one, so its episodes are never cut.
 # One that lasts this long is taken to be endless.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mcext._backend import Backend
 from mcext.policy.spaces import Space
-from mcext.policy.trial import Outcomes, Trial
+from mcext.reference.policy.trial import Outcomes, Trial
 
 
 class World(ABC):

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.policy.trial import Outcomes, Trial
+from mcext.reference.policy.trial import Outcomes, Trial
 
 Floats = NDArray[np.float64]
 Layer = tuple[Floats, Floats]

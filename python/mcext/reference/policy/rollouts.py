@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.policy.trial import Outcomes, Trial
 from mcext.reference.base import each_word, uniform
 from mcext.reference.policy.physics import TASKS, Physics
 from mcext.reference.policy.playing import Floats, play
 from mcext.reference.policy.simulators import SimulatorGame, reset_from_c, step_from_c
+from mcext.reference.policy.trial import Outcomes, Trial
 from mcext.reference.rl.model import Model
 
 
