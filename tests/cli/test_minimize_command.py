@@ -69,7 +69,7 @@ def test_the_best_point_is_printed_after_an_exception(name, status, capsys):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("my_fit --x0 0", "MODULE:FUNCTION"),
+        ("my_fit --x0 0", "MODULE:NAME"),
         ("my_fit:missing --x0 0", "has no 'missing'"),
         ("absent:f --x0 0", "absent"),
         ("absent.py:f --x0 0", "absent.py"),

@@ -9,10 +9,7 @@ import argparse
 import json
 import math
 import re
-import sys
 import traceback
-from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +17,7 @@ import numpy as np
 
 import mcext
 from mcext import _checks
+from mcext.cli._loading import load_named
 from mcext.es.methods import METHODS
 
 _PASSED_ON = ("method", "max_evals", "target", "time_limit", "restarts", "vectorized", "workers")
@@ -54,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    function, keywords = _load(arguments.function), _keywords(arguments)
+    function, keywords = load_named(arguments.function), _keywords(arguments)
     try:
         result = mcext.minimize(function, **keywords)
     except (Exception, KeyboardInterrupt) as error:
@@ -71,22 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _count_or_scheme(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
-
-
-def _load(name: str) -> Any:
-    """Imports by name, from a folder on the path, so that worker processes can do the same."""
-    source, _, attribute = name.rpartition(":")
-    if not source or not attribute or re.fullmatch(r"\..*(?<!\.py)", source):
-        raise ValueError(f"the function must be MODULE:FUNCTION or FILE.py:FUNCTION, not {name!r}")
-    file = Path(source).resolve(strict=True) if source.endswith(".py") else None
-    sys.path.insert(0, str(file.parent if file else Path.cwd()))
-    module = import_module(file.stem if file else source)
-    if file and Path(getattr(module, "__file__", None) or "").resolve() != file:
-        raise ImportError(f"rename {source}: another module is already called {file.stem}")
-    try:
-        return attrgetter(attribute)(module)
-    except AttributeError:
-        raise ImportError(f"{source} has no {attribute!r}") from None
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:

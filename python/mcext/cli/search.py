@@ -15,7 +15,7 @@ import numpy as np
 from mcext import _checks
 from mcext._files import atomic_write
 from mcext.cli._environment import add_environment_arguments, load_environment
-from mcext.cli.minimize import _load
+from mcext.cli._loading import load_named
 from mcext.es.methods import METHODS
 from mcext.plot.learning import search_curve
 from mcext.policy.classic import TASKS
@@ -76,7 +76,7 @@ def _environment(arguments: argparse.Namespace) -> Any:
     if colon and name.isidentifier():
         if arguments.option:
             raise ValueError("--option is for Gymnasium ids and built-in models")
-        return _load(arguments.env)
+        return load_named(arguments.env)
     if arguments.env in TASKS and not arguments.option:
         return arguments.env
     env = load_environment(arguments)
