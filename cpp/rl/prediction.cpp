@@ -1,7 +1,7 @@
 #include "rl/prediction.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <memory>
 #include <stdexcept>
 #include <vector>
 
@@ -62,13 +62,13 @@ void tally_chunks(std::span<const std::int64_t> bounds, const Estimator& estimat
   const std::size_t bytes = Tally::kBytesAKey * (keys + 1);
   const auto team = std::clamp<std::size_t>(kMaxBytes / bytes, 1, team_for_chunks(threads, chunks));
   const std::size_t each = team == 1 ? 1 : std::max<std::size_t>(kEasyBytes / bytes, 1);
-  std::vector<std::optional<Tally>> tallies(std::min(chunks, team * each));
+  std::vector<std::unique_ptr<Tally>> tallies(std::min(chunks, team * each));
   for (std::size_t first = 0; first < chunks; first += tallies.size()) {
     check_interrupt();
     const std::span wave(tallies.data(), std::min(tallies.size(), chunks - first));
     parallel_for(wave.size(), int(team), [&](std::size_t task, int) {
-      auto& tally = wave[task];
-      fill(tally ? *tally : tally.emplace(keys, estimator), first + task);
+      if (!wave[task]) wave[task] = std::make_unique<Tally>(keys, estimator);
+      fill(*wave[task], first + task);
       advance(bounds[first + task + 1] - bounds[first + task]);
     });
     parallel_for(divide_up(keys, kKeysAMergeTask), int(team), [&](std::size_t task, int) {

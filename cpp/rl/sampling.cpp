@@ -116,10 +116,10 @@ Traces trace_episodes(const Chain& chain, const Draw& draw, const EpisodeColumns
   Tracer tracer(chain, draw, out);
   parallel_for(chunks, team, [&](std::size_t chunk, int worker) {
     const std::size_t steps = tracer.trace(chunk, scratches[worker]);
+    // Moved out while it grows, since the threads' buffers have their ends in one cache line.
     Buffer<std::uint32_t> kept = std::move(traces.by_thread[worker]);
-    // Its share and a little more. Pages that stay untouched cost nothing.
-    if (kept.empty())
-      kept.reserve(std::min<std::size_t>(steps * chunks / team * 3 / 2, kMaxSampledSteps));
+    const std::size_t generous_share = steps * chunks / team * 3 / 2;  // Untouched pages are free.
+    if (kept.empty()) kept.reserve(std::min<std::size_t>(generous_share, kMaxSampledSteps));
     traces.chunks[chunk] = {std::size_t(worker), kept.size(), steps};
     tracer.append_in_order(chunk, scratches[worker], kept);
     traces.by_thread[worker] = std::move(kept);

@@ -37,9 +37,10 @@ def make_chain(mdp: MDP, engine: Backend, policy: Table, start: Start) -> "Chain
         mdp.available / np.count_nonzero(mdp.available) if start.exploring else start.distribution
     )
     model = mdp.kernel_model(engine)
-    return engine.prediction.Chain(
+    chain: Chain = engine.prediction.Chain(
         model, policy, starts, start.exploring, MAX_EPISODE_STEPS, engine.threads
     )
+    return chain
 
 
 def expected_steps(chain: "Chain", seed: int, horizon: int, episodes: int) -> float:

@@ -39,7 +39,8 @@ class Question(NamedTuple):
     ) -> "Estimator":
         """The question as the kernels take it."""
         options = self.of == "actions", self.visits == "first", self.weighting == "ordinary"
-        return engine.prediction.Estimator(self.gamma, *options, per_decision, counted)
+        make: type[Estimator] = engine.prediction.Estimator
+        return make(self.gamma, *options, per_decision, counted)
 
 
 class Evidence(NamedTuple):

@@ -137,7 +137,8 @@ class Values:
 
     @cached_property
     def _statistics(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return self._engine.prediction.mean_and_stderr(self._evidence.sums)
+        mean, stderr = self._engine.prediction.mean_and_stderr(self._evidence.sums)
+        return mean, stderr
 
     def _gaps(self) -> Iterator[tuple[str, bool]]:
         """Notes on what the episodes leave out, and whether each is a reason for doubt."""
