@@ -12,7 +12,7 @@ import mcext
 from mcext import MDP
 
 ODD = [
-    *(None, True, -1, 0, 1, 2**31, 2**70, 0.5, np.nan, np.inf, 1j, "", "exploring", b"a", int),
+    *(None, True, -1, 0, 1, 2**63, 2**70, 0.5, np.nan, np.inf, 1j, "", "exploring", b"a", int),
     *([], [[]], [None] * 2, ["a", 1], [[1], [1, 2]], (), (1, 0), (2, [0]), set(), {0}, {}),
     *(
         {0: None},

@@ -55,11 +55,10 @@ def from_arrays(transitions: Any, rewards: Any, layout: str, terminal: Any) -> O
 
 def _stack(name: str, array: Any, layout: str, pair_shape: tuple[int, ...] = ()) -> Stack:
     """Arrays of other dimensions, and a sparse one of `pair_shape`, come back as they are."""
-    is_list = isinstance(array, list | tuple) or getattr(array, "dtype", None) == np.dtype(object)
-    if _is_sparse(array) or (is_list and any(map(_is_sparse, array))):
-        return _sparse_stack(name, array, layout, pair_shape)
-    if is_list and isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray) and array.dtype == object:
         array = array.tolist()
+    if _is_sparse(array) or (isinstance(array, list | tuple) and any(map(_is_sparse, array))):
+        return _sparse_stack(name, array, layout, pair_shape)
     dense = _checks.float_array(name, array, finite=False)
     rows = dense.shape[0] * dense.shape[1] if dense.ndim == 3 else None
     return Stack(dense if rows is None else dense.reshape(rows, dense.shape[2]), dense.shape)
@@ -69,7 +68,10 @@ def _sparse_stack(name: str, array: Any, layout: str, pair_shape: tuple[int, ...
     from scipy import sparse
 
     if not _is_sparse(array):
-        blocks: list[Any] = [sparse.csr_array(block) for block in array]
+        blocks: list[Any] = [
+            sparse.csr_array(block if _is_sparse(block) else _checks.float_array(name, block, 2))
+            for block in array
+        ]
         if len(shapes := {block.shape for block in blocks}) > 1:
             raise ValueError(f"the matrices in {name} differ in shape: {sorted(shapes)}")
         array, shape = sparse.vstack(blocks), (len(blocks), *blocks[0].shape)
@@ -102,15 +104,15 @@ def _terminal_mask(terminal: Any, n_states: int) -> NDArray[np.bool_]:
     mask = np.zeros(n_states, bool)
     if terminal is None:
         return mask
-    given = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
-    if given.dtype == bool:
-        if given.shape != mask.shape:
-            raise ValueError(f"terminal has shape {given.shape}, but there are {n_states} states")
-        return given
-    states = _checks.float_array("terminal", given, 1)
+    given = list(terminal) if isinstance(terminal, set | frozenset) else terminal
+    states = np.atleast_1d(_checks.float_array("terminal", given))
+    if np.asarray(given).dtype == bool:
+        if states.shape != mask.shape:
+            raise ValueError(f"terminal has shape {states.shape}, but there are {n_states} states")
+        return states != 0
     is_state = (states >= 0) & (states < n_states) & (states == np.floor(states))
-    _checks.everywhere("terminal", given, is_state, f"a state from 0 to {n_states - 1}")
-    if len(states) == n_states > 1 and states.max() <= 1:
+    _checks.everywhere("terminal", states, is_state, f"a state from 0 to {n_states - 1}")
+    if states.size == n_states > 1 and states.max() <= 1:
         raise ValueError("terminal holds 0 or 1 for each state: give booleans, or state numbers")
     mask[states.astype(np.intp)] = True
     return mask

@@ -32,7 +32,12 @@ def checked_start(start: Any, states: Labels, available: Mask) -> Start:
     if isinstance(start, str) and start == "exploring":
         return Start(available.sum(axis=1) / available.sum(), exploring=True)
     distribution = _distribution(start, states)
-    _checks.everywhere("start", distribution, distribution >= 0, "a probability")
+    _checks.everywhere(
+        "start",
+        distribution,
+        (distribution >= 0) & (distribution <= 1 + SUM_TOLERANCE),
+        "a probability",
+    )
     total = distribution.sum()
     if abs(total - 1) > SUM_TOLERANCE:
         raise ValueError(f"start sums to {total:.7g}, not 1")
