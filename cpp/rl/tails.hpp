@@ -2,6 +2,8 @@
 // `pay` puts a reward in front, `weigh` a step's ratio of target to behaviour probability.
 #pragma once
 
+#include <algorithm>
+
 #include "rl/moments.hpp"
 
 namespace mcext::prediction {
@@ -31,13 +33,17 @@ struct WeightedTail {
 
   void weigh(double ratio) {
     double product = weight * ratio;
-    while ((product > 0x1p129 || product < 0x1p-129) && weight > 0 && ratio > 0) [[unlikely]] {
-      weight *= product > 1 ? 0x1p-256 : 0x1p256;
-      exponent += product > 1 ? 256 : -256;
-      product = weight * ratio;
+    if (is_extreme(product)) [[unlikely]] {
+      while (is_extreme(product) && std::min(weight, ratio) > 0) {
+        weight *= product > 1 ? 0x1p-256 : 0x1p256;
+        exponent += product > 1 ? 256 : -256;
+        product = weight * ratio;
+      }
     }
     weight = product;
   }
+
+  static bool is_extreme(double value) { return std::max(value - 0x1p129, 0x1p-129 - value) > 0; }
 
   Sample sample() const { return {weight * total, weight, exponent, 1}; }
 };

@@ -30,15 +30,15 @@ class alignas(kCacheLine) Tally {
 
   // `Steps` has `length`, `cut`, `forced_start`, kByPair, and each step's key, reward and ratio.
   template <class Steps>
-  void add(const Steps steps) {
+  void add(const Steps& steps) {
     const std::size_t counted = std::min<std::size_t>(steps.length, estimator_.counted);
     Tail tail{estimator_.gamma};
     for (std::size_t step = steps.length; step-- > counted;) {
       tail.pay(steps.reward(step));
       if constexpr (Tail::kWeighs) tail.weigh(steps.ratio(step));
     }
-    tail = visited_.suits(counted) ? visit_marking(steps, counted, tail)
-                                   : visit_numbering(steps, counted, tail);
+    visited_.suits(counted) ? visit_marking(steps, counted, tail)
+                            : visit_numbering(steps, counted, tail);
     if constexpr (Tail::kWeighs && Steps::kByPair) {
       if (counted > 0 && !steps.forced_start) tail.weigh(steps.ratio(0));
     }
@@ -65,21 +65,19 @@ class alignas(kCacheLine) Tally {
 
  private:
   template <class Steps>
-  [[gnu::always_inline]] Tail visit_marking(const Steps steps, std::size_t counted, Tail tail) {
+  void visit_marking(const Steps& steps, std::size_t counted, Tail& tail) {
     Seen* seen = notes(slots_.size());
     Slot* slots = slots_.data();
     KeySet::Mark* marks = visited_.marks();
-    tail = visit_backwards(steps, counted, tail, seen, [=](std::size_t step) {
-      const std::size_t key = steps.key(step);
+    visit_backwards(steps, counted, tail, seen, [marks](std::size_t, std::size_t key) {
       marks[key] = KeySet::Mark::kPresent;
       return key;
     });
     visited_.drain([=, this](std::size_t key) { count(seen[key], slots[key]); });
-    return tail;
   }
 
   template <class Steps>
-  [[gnu::always_inline]] Tail visit_numbering(const Steps steps, std::size_t counted, Tail tail) {
+  void visit_numbering(const Steps& steps, std::size_t counted, Tail& tail) {
     Seen* seen = notes(counted);
     Slot* slots = slots_.data();
     const std::span<std::uint32_t> numbers = numbers_.steps(counted);
@@ -88,17 +86,19 @@ class alignas(kCacheLine) Tally {
       __builtin_prefetch(slots + numbers[step]);
     }
     const std::span<const std::uint32_t> keys = numbers_.number(numbers);
-    tail = visit_backwards(steps, counted, tail, seen,
-                           [=](std::size_t step) { return numbers[step]; });
+    visit_backwards(steps, counted, tail, seen,
+                    [numbers](std::size_t step, std::size_t) { return numbers[step]; });
     for (const std::uint32_t key : keys) count(*seen++, slots[key]);
-    return tail;
   }
 
-  // Notes each step's return in seen[place(step)]. Going backwards, the last note is of the first
-  // visit. A state's weight includes the ratio of the action taken there, and a pair's does not.
+  // Notes each step's return in seen[place(step, key)]. Going backwards, the last note is of the
+  // first visit. A state's weight includes the ratio of the action taken there, and a pair's does
+  // not. Inlined, the loop would keep its values on the stack for the sake of the calls that follow
+  // it.
   template <class Steps, class Place>
-  [[gnu::always_inline]] static Tail visit_backwards(const Steps steps, std::size_t counted,
-                                                     Tail tail, Seen* seen, const Place place) {
+  [[gnu::noinline]] static void visit_backwards(const Steps& steps, std::size_t counted,
+                                                Tail& whole, Seen* seen, const Place place) {
+    Tail tail = whole;
     [[maybe_unused]] double later_ratio = 1;
 #pragma GCC unroll 2
     for (std::ptrdiff_t step = std::ptrdiff_t(counted) - 1; step >= 0; --step) {
@@ -107,17 +107,18 @@ class alignas(kCacheLine) Tally {
       }
       tail.pay(steps.reward(step));
       if constexpr (Tail::kWeighs && !Steps::kByPair) tail.weigh(steps.ratio(step));
+      Seen& note = seen[place(step, steps.key(step))];
       if constexpr (kPlain) {
-        seen[place(step)] = tail.total;
+        note = tail.total;
       } else if constexpr (kFirstVisit) {
-        seen[place(step)] = tail.sample();
+        note = tail.sample();
       } else if constexpr (Tail::kWeighs) {
-        seen[place(step)].add(tail.sample());
+        note.add(tail.sample());
       } else {
-        seen[place(step)].add_aligned(tail.sample());
+        note.add_aligned(tail.sample());
       }
     }
-    return tail;
+    whole = tail;
   }
 
   [[gnu::always_inline]] void count(Seen& seen, Slot& slot) const {
