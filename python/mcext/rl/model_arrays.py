@@ -109,7 +109,7 @@ def _terminal_mask(terminal: Any, n_states: int) -> NDArray[np.bool_]:
     if np.asarray(given).dtype == bool:
         if states.shape != mask.shape:
             raise ValueError(f"terminal has shape {states.shape}, but there are {n_states} states")
-        return states != 0
+        return states.astype(bool)
     is_state = (states >= 0) & (states < n_states) & (states == np.floor(states))
     _checks.everywhere("terminal", states, is_state, f"a state from 0 to {n_states - 1}")
     if states.size == n_states > 1 and states.max() <= 1:
