@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "es/margin.hpp"
 #include "es/vectors.hpp"
 
 namespace mcext {
@@ -11,6 +10,7 @@ namespace {
 
 // Below this squared length a step has no direction to give a negative weight to.
 constexpr double kNoLength = 1e-100;
+constexpr double kNarrowInteger = 0.3;
 
 }  // namespace
 
@@ -19,6 +19,7 @@ Cma::Cma(const Setup& setup, std::span<const double> correlation, const CmaOptio
       options_(options),
       recombination_(popsize()),
       rule_(genes(), recombination_.mu_eff),
+      margin_(options.margin),
       path_sigma_(genes()),
       path_c_(genes()) {
   const double n = genes();
@@ -125,18 +126,30 @@ void Cma::adapt_at_learned_rates(LearningRates& rates, double sigma_factor) {
   multiply_sigma(radius * old_mean_rate / rates.of_mean());
 }
 
+// A narrow integer gene tries a neighbour so seldom that recombination would never carry the mean
+// there. So when that gave the best point so far, the mean goes at once.
+void Cma::follow_integer_success() {
+  for (const Box::Integer& range : box().integers()) {
+    const double best = range.nearest(best_x()[box().coordinate_of(range.gene)]);
+    double& centre = mean()[range.gene];
+    const bool narrow = sigma() * scales()[range.gene] < kNarrowInteger;
+    if (narrow && std::abs(best - range.nearest(centre)) == 1) centre = best;
+  }
+}
+
 void Cma::keep_margins() {
   for (const Box::Integer& range : box().integers()) {
     double& centre = mean()[range.gene];
     double& scale = scales()[range.gene];
-    const Marginal gene = with_margin({centre, sigma() * scale}, range, options_.margin);
+    const Marginal gene = margin_.kept({centre, sigma() * scale}, range);
     centre = gene.mean;
     scale = gene.std / sigma();
   }
 }
 
 void Cma::adapt(std::vector<Candidate>& ranked, const Told& told) {
-  if (options_.elitist && best_f() < told.values[told.order.front()]) {
+  const bool best_is_here = told.values[told.order.front()] == best_f();
+  if (options_.elitist && !best_is_here) {
     // The best so far comes first, and the last parent makes room.
     ranked[recombination_.parents - 1] = adopt(best_x());
     const auto parents = std::span(ranked).first(recombination_.parents);
@@ -150,6 +163,7 @@ void Cma::adapt(std::vector<Candidate>& ranked, const Told& told) {
     adapt_at_full_rate(sigma_factor);
   }
   limit_stds();
+  if (best_is_here) follow_integer_success();
   keep_margins();
 }
 

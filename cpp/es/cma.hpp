@@ -10,6 +10,7 @@
 #include "es/adaptation.hpp"
 #include "es/cma_extensions.hpp"
 #include "es/dense_strategy.hpp"
+#include "es/margin.hpp"
 
 namespace mcext {
 
@@ -41,11 +42,13 @@ class Cma final : public CholeskyStrategy {
   void learn_covariance(double decay);
   void adapt_at_full_rate(double sigma_factor);
   void adapt_at_learned_rates(LearningRates& rates, double sigma_factor);
+  void follow_integer_success();
   void keep_margins();
 
   CmaOptions options_;
   Recombination recombination_;
   StepSizeRule rule_;
+  Margin margin_;
   double c_c_;
   double c_1_ = 0;
   double c_mu_ = 0;

@@ -1,5 +1,5 @@
-// Keeps an integer gene from freezing on one value (Hamano, Saito, Nomura and Shirakawa 2022,
-// "CMA-ES with Margin").
+// Keeps an integer gene from freezing: its samples round to another value with at least a given
+// probability (after Hamano, Saito, Nomura and Shirakawa 2022, "CMA-ES with Margin").
 #pragma once
 
 #include "es/box.hpp"
@@ -11,8 +11,17 @@ struct Marginal {
   double std;
 };
 
-// A Gaussian near `gene` whose samples round to another value with probability at least `margin`,
-// half of it on each side where there are two.
-Marginal with_margin(Marginal gene, const Box::Integer& range, double margin);
+class Margin {
+ public:
+  explicit Margin(double probability);
+
+  // Inside the range, this widens the gene as far as a centred one would need. At an end, it moves
+  // the mean towards the one neighbour.
+  Marginal kept(Marginal gene, const Box::Integer& range) const;
+
+ private:
+  double least_std_;
+  double furthest_;  // From the threshold to the neighbour, in standard deviations.
+};
 
 }  // namespace mcext

@@ -45,7 +45,7 @@ void ValueHistory::record(std::span<const double> sorted, bool new_best,
   since_best_ = new_best ? 0 : since_best_ + 1;
   flat_run_ = sorted.front() < sorted[3 * sorted.size() / 4] ? 0 : flat_run_ + 1;
   worst_ = sorted.back();
-  append(recent_best_, sorted.front(), 10 + 30 * genes_ / popsize_);
+  append(recent_best_, sorted.front(), recent_);
   if (updates_ % kSparseEvery == 0 && tolerances[kTolStagnation] > 0) {
     append(sparse_best_, sorted.front(), kSparseLength);
     append(sparse_median_, middle(sorted), kSparseLength);

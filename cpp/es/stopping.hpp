@@ -33,7 +33,9 @@ using Tolerances = std::array<double, kReasonCount>;
 
 class ValueHistory {
  public:
-  ValueHistory(std::size_t genes, std::size_t popsize) : genes_(genes), popsize_(popsize) {}
+  // An integer gene tries each neighbour once in about 2 n generations, so those lengthen the wait.
+  ValueHistory(std::size_t genes, std::size_t integers, std::size_t popsize)
+      : genes_(genes), popsize_(popsize), recent_(10 + 30 * genes / popsize + 8 * integers) {}
 
   // One generation's values, best first, with infinity for NaN.
   void record(std::span<const double> sorted, bool new_best, const Tolerances& tolerances);
@@ -48,6 +50,7 @@ class ValueHistory {
 
   std::size_t genes_;
   std::size_t popsize_;
+  std::size_t recent_;
   std::uint64_t updates_ = 0;
   std::uint64_t since_best_ = 0;
   std::uint64_t flat_run_ = 0;

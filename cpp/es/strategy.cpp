@@ -50,7 +50,7 @@ Strategy::Strategy(const Setup& setup)
       mean_(box_.genes()),
       initial_stds_(box_.genes()),
       best_x_(setup.x0.begin(), setup.x0.end()),
-      history_(box_.genes(), setup.popsize),
+      history_(box_.genes(), box_.integers().size(), setup.popsize),
       values_(setup.popsize),
       sorted_(setup.popsize),
       order_(setup.popsize),

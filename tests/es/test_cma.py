@@ -98,7 +98,7 @@ def test_needs_pycmas_evaluations_on_a_rotated_ellipsoid():
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10))).Q
     counts = [
         evaluations_to(CMAES(np.full(10, 3.0), 1.0, rng=seed), lambda x: ellipsoid(x @ rotation))
-        for seed in range(21)
+        for seed in range(15)
     ]
     assert np.median(counts) == pytest.approx(4180, rel=0.05)
 

@@ -41,8 +41,15 @@ def test_the_margin_solves_mixed_integer_problems(bounds):
     box = [bounds if whole else (None, None) for whole in integer]
     for seed in range(5):
         es = CMAES(np.ones(20), 1.0, bounds=box, integrality=integer, rng=seed)
-        assert evaluations_to(es, ellipsoid) < 30_000
+        assert evaluations_to(es, ellipsoid) < 15_000
         assert_array_equal(es.best_x[integer], 0)
+
+
+def test_an_all_integer_search_does_not_stop_one_step_short():
+    optimum = np.arange(10) % 7 - 3
+    for seed in range(10):
+        es = CMAES(np.full(10, 20), 3.0, integrality=True, rng=seed)
+        assert evaluations_to(es, lambda x: (x - optimum) ** 2 @ np.geomspace(1, 100, 10), 0) < 5000
 
 
 def test_integer_coordinates_keep_their_margin(backend):
@@ -52,7 +59,7 @@ def test_integer_coordinates_keep_their_margin(backend):
     at_the_end, inside = norm(es.mean[0], es.stds[0]), norm(es.mean[1], es.stds[1])
     assert es.stds[2] < 1e-3
     assert at_the_end.sf(0.5) > 0.0199
-    assert min(inside.cdf(3.5), inside.sf(4.5)) > 0.00999
+    assert inside.cdf(3.5) + inside.sf(4.5) > 0.0199
 
 
 def test_integer_points_are_whole_and_within_their_bounds(backend):

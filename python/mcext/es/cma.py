@@ -117,9 +117,12 @@ class CMAES(DenseStrategy):
 
     def _default_tolerances(self) -> dict[str, float]:
         tolerances = super()._default_tolerances()
-        if self._space.integer.any():
+        if integers := np.count_nonzero(self._space.integer):
             # Whole generations of equal values are normal while the margin waits for its turn.
-            tolerances["tolflatfitness"] = 10 + 30 * self._genes // self.popsize
+            tolerances["tolflatfitness"] = 10.0 + 10 * int(integers)
+        if _checks.flag("adapt_learning_rate", self._options["adapt_learning_rate"]):
+            # The rates fall to a hundredth and less, and progress takes that much longer to show.
+            tolerances["tolstagnation"] = min(100 * tolerances["tolstagnation"], 90_000)
         return tolerances
 
     def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.Cma":
@@ -130,7 +133,7 @@ class CMAES(DenseStrategy):
         if flags["adapt_learning_rate"] and flags["diagonal_decoding"]:
             raise ValueError("adapt_learning_rate and diagonal_decoding cannot both be on")
         if margin is None:
-            margin = 1 / (self._genes * self.popsize)
+            margin = min(0.25, 1 / (self._genes * self.popsize))
         return self._engine.covariance.Cma(
             setup,
             self._correlation,

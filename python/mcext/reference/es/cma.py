@@ -18,6 +18,7 @@ from mcext.reference.es.strategy import Told
 
 # Below this squared length a step has no direction to give a negative weight to.
 NO_LENGTH = 1e-100
+NARROW_INTEGER = 0.3
 
 
 class Cma(CholeskyStrategy):
@@ -71,7 +72,8 @@ class Cma(CholeskyStrategy):
         return self.weights.copy()
 
     def adapt(self, z: Floats, y: Floats, told: Told) -> None:
-        if self.elitist and self.best_f < told.values.min():
+        best_is_here = told.values.min() == self.best_f
+        if self.elitist and not best_is_here:
             # The best so far comes first, and the last parent makes room.
             for rows, best in zip((z, y), self.adopt(self.best_x[None]), strict=True):
                 rows[: self.parents] = np.concatenate([best, rows[: self.parents - 1]])
@@ -82,7 +84,10 @@ class Cma(CholeskyStrategy):
         else:
             self._adapt_at_full_rate(selection, sigma_factor)
         self.limit_stds()
-        self._keep_margins()
+        if best_is_here:
+            self._follow_integer_success()
+        self.mean, stds = with_margin(self.mean, self.stds(), self.box, self.margin)
+        self.scales = np.where(self.box.integer, stds / self.sigma, self.scales)
 
     def _select(self, z: Floats, y: Floats, told: Told) -> Selection:
         squared, mu = (z**2).sum(axis=1), self.parents
@@ -141,12 +146,15 @@ class Cma(CholeskyStrategy):
         self.scales, self.path_c = self.scales / radius, self.path_c * radius
         self.sigma *= radius * old_mean_rate / rates.mean_rate
 
-    def _keep_margins(self) -> None:
-        box, stds = self.box, self.stds()
-        for i in np.flatnonzero(box.integer):
-            mean, std = float(self.mean[i]), float(stds[i])
-            mean, std = with_margin(mean, std, box.low[i], box.high[i], self.margin)
-            self.mean[i], self.scales[i] = mean, std / self.sigma
+    def _follow_integer_success(self) -> None:
+        """A narrow integer gene tries a neighbour so seldom that recombination would never carry
+        the mean there. So when that gave the best point so far, the mean goes at once.
+        """
+        box = self.box
+        best = box.nearest_whole(self.best_x[box.free])
+        narrow = box.integer & (self.stds() < NARROW_INTEGER)
+        next_door = abs(best - box.nearest_whole(self.mean)) == 1
+        self.mean = np.where(narrow & next_door, best, self.mean)
 
     def revised(self, reasons: dict[str, bool]) -> dict[str, bool]:
         settled = bool((self.stds() * abs(self.path_c) < self.tolerances.tolx).all())

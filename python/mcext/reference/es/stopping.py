@@ -44,8 +44,10 @@ class ValueHistory:
         *("worst_f", "recent_best_f", "sparse_best_f", "sparse_median_f"),
     )
 
-    def __init__(self, genes: int, popsize: int) -> None:
+    def __init__(self, genes: int, integers: int, popsize: int) -> None:
         self.genes, self.popsize = genes, popsize
+        # An integer gene tries each neighbour once in about 2 n generations.
+        self.recent = 10 + 30 * genes // popsize + 8 * integers
         self.updates = self.since_best = self.flat_run = self.nan_run = 0
         self.worst_f = 0.0
         self.recent_best_f = self.sparse_best_f = self.sparse_median_f = np.empty(0)
@@ -60,8 +62,7 @@ class ValueHistory:
         self.since_best = 0 if new_best else self.since_best + 1
         self.flat_run = 0 if ranked[0] < ranked[3 * self.popsize // 4] else self.flat_run + 1
         self.worst_f = float(ranked[-1])
-        length = 10 + 30 * self.genes // self.popsize
-        self.recent_best_f = np.append(self.recent_best_f, ranked[0])[-length:]
+        self.recent_best_f = np.append(self.recent_best_f, ranked[0])[-self.recent :]
         if self.updates % SPARSE_EVERY == 0 and tolerances.tolstagnation > 0:
             self.sparse_best_f = np.append(self.sparse_best_f, ranked[0])[-SPARSE_LENGTH:]
             self.sparse_median_f = np.append(self.sparse_median_f, median(ranked))[-SPARSE_LENGTH:]

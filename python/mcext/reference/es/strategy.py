@@ -50,7 +50,7 @@ class Strategy(ABC):
         self.best_x, self.best_f = setup.x0.copy(), math.inf
         self.queued = np.empty((0, setup.x0.size))
         self.drawn = self.injected = np.empty(0, dtype=np.uint64)
-        self.history = ValueHistory(self.genes, self.popsize)
+        self.history = ValueHistory(self.genes, int(box.integer.sum()), self.popsize)
         self.tolerances = Tolerances()
         self.given_normals: Floats | None = None
         self.lock = threading.RLock()
