@@ -40,12 +40,18 @@ def test_forms_of_bounds(bounds, low, high):
         ([(0, 1), (0,), (0, 1)], "bounds must be"),
         (("a", "b"), "lower bounds must be an array of real numbers"),
         (Bounds([0, 0], [1, 1]), "lower bounds must be one value or 3"),
+        ([(0, 1), (0, 1), (0.5, 0.5), (0, 1)], "3 of them"),
         ((0.5, 0.5), "every coordinate fixed"),
     ],
 )
 def test_bad_bounds_are_named(bounds, message):
     with pytest.raises((TypeError, ValueError), match=message):
         CMAES(np.full(3, 0.5), 1.0, bounds=bounds)
+
+
+def test_bounds_too_narrow_for_a_step_are_refused():
+    with pytest.raises(ValueError, match=r"bounds\[0\] must be equal, or at least 1e-75 apart"):
+        CMAES([0], 1.0, bounds=(0, 5e-324))
 
 
 @given(st.lists(st.floats(-100, 100), min_size=6, max_size=6), st.sampled_from([1e-3, 1.0, 1e6]))

@@ -112,7 +112,8 @@ def test_the_covariance_becomes_the_inverse_hessian():
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_thousands_of_generations_after_convergence_leave_it_sound(options):
-    es = run(CMAES(np.ones(4), 1.0, rng=0, **options), lambda x: sphere(x - 2), 3000)
+    es = CMAES(np.ones(4), 1.0, rng=0, **options)
+    run(es, lambda x: sphere((x.round() if "integrality" in options else x) - 2), 3000)
     assert np.isfinite(es.ask()).all()
     assert (es.state()["scales"] > 0).all()
     assert es.stop()

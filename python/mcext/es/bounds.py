@@ -73,13 +73,13 @@ def _side(which: str, values: Any, missing: float, n: int) -> Floats:
     return per_coordinate(name, _checks.float_array(name, side, finite=False), n)
 
 
-def read_integrality(integrality: ArrayLike | None, n: int) -> NDArray[np.bool_]:
-    """Which coordinates are whole numbers, from one flag for all or one for each."""
-    if integrality is None:
+def read_flags(name: str, given: ArrayLike | None, n: int) -> NDArray[np.bool_]:
+    """Which of `n` coordinates something applies to, from one flag for all or one for each."""
+    if given is None:
         return np.zeros(n, dtype=np.bool_)
-    flags = _checks.float_array("integrality", integrality)
-    _checks.everywhere("integrality", flags, (flags == 0) | (flags == 1), "True or False")
-    return per_coordinate("integrality", flags, n).astype(np.bool_)
+    flags = _checks.float_array(name, given)
+    _checks.everywhere(name, flags, (flags == 0) | (flags == 1), "True or False")
+    return per_coordinate(name, flags, n).astype(np.bool_)
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def read_space(
     """Checks the four arguments against each other."""
     start = read_x0(x0)
     low, high = read_bounds(bounds, start.size)
-    integer = read_integrality(integrality, start.size)
+    integer = read_flags("integrality", integrality, start.size)
     if bounds is not None:
         _check_inside("x0", start, low, high)
         low[integer], high[integer] = np.ceil(low[integer]), np.floor(high[integer])
@@ -151,6 +151,8 @@ def read_space(
             raise ValueError(f"bounds[{np.argmax(low > high)}] holds no whole number")
         if (low == high).all():
             raise ValueError("bounds hold every coordinate fixed, which leaves nothing to search")
+        if (narrow := (low < high) & (high < low + SMALLEST_STEP)).any():
+            raise ValueError(f"bounds[{np.argmax(narrow)}] must be equal, or at least 1e-75 apart")
         start = np.clip(start, low, high)
     return Space(start, _read_sigma0(sigma0, low == high), low, high, integer)
 
