@@ -48,7 +48,8 @@ Dense product(const View& left, const View& right, int threads) {
 Dense exponential_core(Dense w, const Dense& k, int threads) {
   Dense wk = product(w, k, threads);
   int doublings = 0;
-  for (double size = wk.norm(); size > 0.5 && doublings < kMostDoublings; size /= 2) ++doublings;
+  const double size = wk.norm();
+  while (std::ldexp(size, -doublings) > 0.5 && doublings < kMostDoublings) ++doublings;
   w *= std::ldexp(1.0, -doublings);
   wk *= std::ldexp(1.0, -doublings);
   Dense sum = w;

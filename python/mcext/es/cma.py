@@ -134,13 +134,14 @@ class CMAES(DenseStrategy):
             raise ValueError("adapt_learning_rate and diagonal_decoding cannot both be on")
         if margin is None:
             margin = min(0.25, 1 / (self._genes * self.popsize))
-        return self._engine.covariance.Cma(
+        kernel: kernels.Cma = self._engine.covariance.Cma(
             setup,
             self._correlation,
             margin=_checks.real("margin", margin, 1e-15, 0.5),
             refresh_every=0 if gap is None else _checks.integer("refresh_every", gap, 1),
             **flags,
         )
+        return kernel
 
     def ask(self, number: int | None = None) -> Floats:
         """New points, one a row: `popsize` of them, or `number`. Earlier ones stay pending."""

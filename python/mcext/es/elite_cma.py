@@ -52,4 +52,5 @@ class EliteCMA(DenseStrategy):
     def _build(self, setup: "kernels.Setup", **options: Any) -> "kernels.EliteCma":
         self._check_memory()
         elites = max(1, round(_checks.positive("elite", options["elite"], 1) * self.popsize))
-        return self._engine.covariance.EliteCma(setup, elites)
+        kernel: kernels.EliteCma = self._engine.covariance.EliteCma(setup, elites)
+        return kernel

@@ -50,4 +50,6 @@ class XNES(DenseStrategy):
         rate, n = options["learning_rate"], self._genes
         if rate is None:
             rate = 0.6 * (3 + math.log(n)) / n**1.5
-        return self._engine.covariance.Xnes(setup, _checks.positive("learning_rate", rate, 2))
+        rate = _checks.positive("learning_rate", rate, 2)
+        kernel: kernels.Xnes = self._engine.covariance.Xnes(setup, rate)
+        return kernel
