@@ -69,7 +69,9 @@ def median_on_bbob(make, number):
     for instance in range(1, 16):
         problem = ioh.get_problem(number, instance, 20)
         es = make(np.random.default_rng(instance).uniform(-4, 4, 20), 2.0, rng=instance)
-        counts.append(evaluations(es, lambda x, f=problem: np.array(f(x)), problem.optimum.y + 1e-7))
+        counts.append(
+            evaluations(es, lambda x, f=problem: np.array(f(x)), problem.optimum.y + 1e-7)
+        )
     return np.median(counts)
 
 
@@ -85,7 +87,9 @@ def main():
     for name, (make, table) in PUBLISHED.items():
         for number, published in table.items():
             ours = median_on_bbob(make, number)
-            print(f"{name}, f{number}: {ours:,.0f}, published {published:,} = {ours / published:.3f}")
+            print(
+                f"{name}, f{number}: {ours:,.0f}, published {published:,} = {ours / published:.3f}"
+            )
 
 
 if __name__ == "__main__":

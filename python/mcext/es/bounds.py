@@ -113,7 +113,10 @@ class Space:
         """What a kernel is built from."""
         boxed = slice(None if self.has_box else 0)
         box = self.low[boxed], self.high[boxed], self.integer[boxed]
-        return engine.covariance.Setup(self.x0, self.sigma0, *box, popsize, seed, engine.threads)
+        setup: Setup = engine.covariance.Setup(
+            self.x0, self.sigma0, *box, popsize, seed, engine.threads
+        )
+        return setup
 
     def arguments(self) -> dict[str, Any]:
         """The most compact arguments from which `read_space` makes this space again."""
