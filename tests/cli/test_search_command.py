@@ -48,7 +48,11 @@ def test_it_prints_draws_and_saves_what_search_finds(run, tmp_path):
     [
         ("CartPole-v1 --target 501 --generations 3 --hidden 3,5", 1, "4 -> 3 -> 5 -> 2"),
         ("FrozenLake-v1 --option is_slippery=False --target 1 --hidden 0 --seed 0", 0, "native"),
-        ("Pendulum-v1 --option g=2 --generations 1 --max-steps 2", 0, "512 Python steps"),
+        (
+            "Pendulum-v1 --option g=2 --option max_episode_steps=1 --generations 1 --max-steps 2",
+            0,
+            "512 Python steps",
+        ),
         ("Nothing-v0", 2, "cannot make 'Nothing-v0'"),
         ("math:nothing", 2, "math has no 'nothing'"),
         ("CartPole-v1 --hidden 8x8", 2, "not a list of widths"),

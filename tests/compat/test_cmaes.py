@@ -167,3 +167,19 @@ def test_the_first_points_have_the_given_covariance():
     points = [optimizer.ask() for _ in range(20_000)]
     np.testing.assert_allclose(np.cov(points, rowvar=False), 0.25 * cov, rtol=0.04)
     np.testing.assert_allclose(optimizer._sigma**2 * optimizer._C, 0.25 * cov)
+
+
+@pytest.mark.parametrize("cmaes", [real, ours], ids=["cmaes", "mcext"])
+def test_scripts_read_and_set_the_private_distribution(cmaes):
+    optimizer = cmaes.CMA(np.zeros(2), 2.0, cov=np.diag([4.0, 9.0]), seed=0)
+    assert optimizer._sigma == pytest.approx(2)
+    np.testing.assert_allclose(optimizer._C, np.diag([4, 9]))
+    optimizer.tell([(optimizer.ask(), 0.1 * i, "a remark") for i in range(6)])
+    optimizer.ask()
+    optimizer._mean, optimizer._sigma = np.full(2, 50.0), 1e-3
+    np.testing.assert_allclose(optimizer.ask(), 50, atol=0.05)
+
+
+def test_a_write_that_would_be_lost_is_refused():
+    with pytest.raises(ValueError, match="read-only"):
+        ours.CMA(np.zeros(2), 1.0)._mean[:] = 9

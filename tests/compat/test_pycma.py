@@ -39,6 +39,7 @@ def test_results_have_the_same_form():
             [form(es.result[index]) for index in range(8)],
             [form(getattr(es.result, name)) for name in names.split()],
             (es.countevals, es.countiter, es.popsize, es.N, es.sigma0, es.stop()),
+            (es.sp.popsize, form(es.condition_number), len(es.ask_and_eval(sum, number=9)[1])),
         )
 
     assert script(ours) == script(real)
@@ -119,6 +120,22 @@ def test_scales_and_fixed_coordinates(cma, name):
     assert es.sigma == 2
     fixed = cma.CMA([0, 0, 0], 1, QUIET | {"fixed_variables": {1: 7.5}})
     assert (fixed.N, {x[1] for x in fixed.ask()}) == (2, {7.5})
+
+
+@both
+@pytest.mark.parametrize("stds", [[1, 100], [5, 1, 100]])
+def test_scales_may_leave_out_the_fixed_coordinates(cma, stds):
+    es = cma.CMA([0, 0, 0], 1, QUIET | {"fixed_variables": {0: 7}, "CMA_stds": stds})
+    np.testing.assert_allclose(np.std(es.ask(500), axis=0), [0, 1, 100], rtol=0.15)
+
+
+@both
+def test_a_seed_of_nan_follows_numpy_s_global_generator(cma):
+    def first_point(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        return cma.CMA([0, 0], 1, QUIET | {"seed": np.nan}).ask()[0].tolist()
+
+    assert first_point(1) == first_point(1) != first_point(2)
 
 
 @both

@@ -15,6 +15,14 @@ from mcext.compat import cma
         ({"tol": 1}, "option 'tol'"),
         ({"tolx": 1, "TolX": 2}, "tolx is given twice"),
         ({"bounds": [(0, 1), (0, 1), (0, 1)]}, r"bounds must be \[lower, upper\]"),
+        ({"bounds": [(0, 1), (0, 5)]}, r"bounds\[0\]\[0\] is 0.0, but must be below bounds\[1\]"),
+        ({"popsize": np.inf}, "popsize must be a finite number"),
+        ({"popsize": 0}, "popsize must be positive"),
+        ({"popsize_factor": None}, "popsize_factor must be a number"),
+        ({"verb_append": np.inf}, "verb_append must be a whole number"),
+        ({"CMA_diagonal": np.nan}, "CMA_diagonal must be a number"),
+        ({"CMA_stds": [1, 0, 1]}, r"CMA_stds\[1\] is 0.0"),
+        ({"fixed_variables": [0]}, "fixed_variables must be a mapping"),
         ({"integer_variables": [3]}, "an index in integer_variables must be at most 2"),
         ({"maxiter": "__import__('os').getpid()"}, "cannot read the option maxiter"),
         ({"maxiter": "9**9**9**9"}, "cannot read the option maxiter"),
@@ -32,6 +40,10 @@ def test_an_argument_that_would_not_be_honoured_is_named():
         cma.fmin2(cma.ff.sphere, [1, 1], 1, noise_handler=True)
     with pytest.raises(ValueError, match="argument sigma_fac"):
         cma.CMA([1, 1], 1).ask(sigma_fac=2)
+    with pytest.raises(ValueError, match="pass only one"):
+        cma.CMA([1, 1], 1, {"popsize": 5}, {"maxiter": 2})
+    with pytest.raises(ValueError, match="read-only"):
+        cma.CMA([1, 1], 1).C[0, 0] = 4
 
 
 def test_a_fixed_option_cannot_change_later():

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,6 +34,20 @@ def test_a_generation_shares_its_episodes_and_the_next_has_others():
     assert objective.score(weights[0], range(4)).value == pytest.approx(-values[0])
     objective.next_generation()
     assert (objective(weights) != values).all()
+
+
+def test_many_episodes_take_little_memory_and_all_count():
+    episodes = 100_001
+    objective = pendulum(episodes=episodes, max_steps=1)
+    weights = random_weights(objective)
+    tracemalloc.start()
+    values = objective(weights)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < episodes * len(weights)
+    assert objective.steps == episodes * len(weights)
+    assert objective(weights[1]) == values[1]
+    assert objective.score(weights[1], range(episodes)).value == pytest.approx(-values[1], 1e-12)
 
 
 def test_backends_agree_across_generations():
@@ -137,7 +152,9 @@ def test_a_reward_that_was_never_seen_gives_no_reliable_score():
         (lambda: pendulum(max_steps=0), "max_steps must be at least 1"),
         (lambda: pendulum()(np.zeros((2, 40))), r"shape \(41,\) or \(rows, 41\), not \(2, 40\)"),
         (lambda: pendulum()(np.full((2, 41), np.nan)), r"weights\[0, 0\] is nan"),
-        (lambda: pendulum(episodes=10**8)(np.zeros((9, 41))), "900,000,000 episodes needs"),
+        (lambda: pendulum(episodes=10**8), "episodes must be at most 10,000,000"),
+        (lambda: pendulum().score(np.zeros(41), range(10**12)), "episodes must be at most"),
+        (lambda: pendulum(episodes=1000, hidden=())(np.zeros((10**6, 4))), "at once needs"),
         (lambda: pendulum().policy([1, 2]), "weights must have 41 values, not 2"),
         (lambda: pendulum().score(np.zeros(41), 1), "2 or more"),
         (lambda: pendulum().policy(np.zeros(41))([1, 2]), r"shape \(3,\), not \(2,\)"),

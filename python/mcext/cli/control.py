@@ -5,6 +5,7 @@ For a model it also prints the exact value of the learned policy, beside the opt
 
 import argparse
 import json
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 import mcext
 from mcext._files import atomic_write
 from mcext.cli._environment import add_environment_arguments, load_environment
+from mcext.cli._output import output_path
 from mcext.rl.control import METHODS, Control
 from mcext.rl.mdp import MDP
 
@@ -35,25 +37,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lookahead", type=int, default=4, help="a rollout's steps, 0 for all (default: 4)")
     add("--seed", type=int, help="makes the run repeatable")
     add("--threads", type=int, help="default: all")
-    add("--save", type=_npy_path, metavar="FILE.npy", help="the policy, for predict --policy")
+    npy_path = partial(output_path, suffixes=(".npy",))
+    add("--save", type=npy_path, metavar="FILE.npy", help="the policy, for predict --policy")
     add("--json", action="store_true", help="print the result and the whole policy as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
     env = load_environment(arguments)
-    if not arguments.save:
-        return _report(_learn(env, arguments), env, arguments)
-    # Opened first, so that a path which cannot be written does not cost a run.
-    with atomic_write(arguments.save) as file:
-        learned = _learn(env, arguments)
-        np.save(file, learned.policy)
-    return _report(learned, env, arguments)
-
-
-def _npy_path(text: str) -> str:
-    if not text.endswith(".npy"):
-        raise argparse.ArgumentTypeError(f"{text!r} does not end in .npy")
-    return text
+    learned = _learn(env, arguments)
+    if arguments.save:
+        with atomic_write(arguments.save) as file:
+            np.save(file, learned.policy)
+    _report(learned, env, arguments)
 
 
 def _learn(env: Any, arguments: argparse.Namespace) -> Control:
@@ -82,9 +77,8 @@ def _report(learned: Control, env: Any, arguments: argparse.Namespace) -> None:
         return
     print(learned)
     for name, value in exact.items():
-        print(
-            f"exact value of the {name} policy: {'not finite' if value is None else f'{value:.6g}'}"
-        )
+        shown = "not finite" if value is None else f"{value:.6g}"
+        print(f"exact value of the {name} policy: {shown}")
 
 
 def _exact(mdp: MDP, policy: Any, gamma: float) -> float | None:

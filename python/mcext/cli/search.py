@@ -7,15 +7,14 @@ status is 1 if a target was not confirmed.
 
 import argparse
 from contextlib import closing
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mcext import _checks
-from mcext._files import atomic_write
 from mcext.cli._environment import add_environment_arguments, load_environment
 from mcext.cli._loading import load_named
+from mcext.cli._output import PICTURES, output_path, picture, picture_path
 from mcext.es.methods import METHODS
 from mcext.plot.learning import search_curve
 from mcext.policy.classic import TASKS
@@ -24,7 +23,6 @@ from mcext.policy.searching import search
 from mcext.rl.mdp import MDP
 
 CURVE_ROWS, BAR_WIDTH = 12, 40
-PICTURES = (".png", ".svg", ".pdf")
 NOT_PASSED_ON = ("command", "run", "env", "option", "save", "plot")
 
 
@@ -44,13 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=int, help="processes for an ENV that is stepped in Python, -1 for all")
     add("--threads", type=int, help="default: all")
     add("--seed", dest="rng", type=int, metavar="SEED", help="makes the run repeatable")
-    add("--save", type=_output, metavar="FILE", help="the policy, for mcext.Policy.load")
-    add("--plot", type=_picture, metavar="FILE", help=f"the curve, as {', '.join(PICTURES)}")
+    add("--save", type=output_path, metavar="FILE", help="the policy, for mcext.Policy.load")
+    add("--plot", type=picture_path, metavar="FILE", help=f"the curve, as {', '.join(PICTURES)}")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Imported first, so that a missing extra does not cost a run.
-    figures = _checks.optional_module("matplotlib.figure", "plot") if arguments.plot else None
     given = {k: v for k, v in vars(arguments).items() if v is not None and k not in NOT_PASSED_ON}
     try:
         result = search(_environment(arguments), **given)
@@ -62,11 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.save:
         result.policy.save(arguments.save)
     print(f"{_curve(result)}\n\n{result}")
-    if figures:
-        figure = figures.Figure(figsize=(6, 4), layout="constrained")
-        search_curve(result, ax=figure.add_subplot())
-        with atomic_write(arguments.plot) as file:
-            figure.savefig(file, format=arguments.plot.suffix[1:], dpi=150)
+    if arguments.plot:
+        with picture(arguments.plot, 6, 4) as axes:
+            search_curve(result, ax=axes)
     return status
 
 
@@ -83,7 +77,9 @@ def _environment(arguments: argparse.Namespace) -> Any:
     if isinstance(env, MDP):
         return env
     with closing(env):
-        return env.spec.make if arguments.option else arguments.env
+        if not arguments.option:
+            return arguments.env
+        return partial(env.spec.make, max_episode_steps=arguments.max_steps)
 
 
 def _curve(result: SearchResult) -> str:
@@ -104,16 +100,3 @@ def _widths(text: str) -> tuple[int, ...]:
     if not all(part.strip().isdecimal() for part in text.split(",")):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of widths such as 32,32")
     return () if text == "0" else tuple(map(int, text.split(",")))
-
-
-def _output(text: str) -> Path:
-    path = Path(text).expanduser()
-    if path.is_dir() or not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a file in an existing folder")
-    return path
-
-
-def _picture(text: str) -> Path:
-    if not text.lower().endswith(PICTURES):
-        raise argparse.ArgumentTypeError(f"{text!r} does not end in {', '.join(PICTURES)}")
-    return _output(text)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcext import _checks
+from mcext.compat._arrays import read_only
 from mcext.es import cma, sep_cma, xnes
 from mcext.es.bounds import Floats, read_space, read_x0
 from mcext.es.strategy import Strategy
@@ -67,6 +68,7 @@ class _Optimizer:
                 mean, np.multiply(sigma, scales), bounds=box, **options, **_tolerances(sigma)
             )
         self._dim = len(mean)
+        self._sigma_unit = sigma / self._strategy.sigma
         self._unasked: list[Floats] = []
 
     @property
@@ -87,11 +89,21 @@ class _Optimizer:
 
     @property
     def _mean(self) -> Floats:
-        return self.mean
+        return read_only(self.mean)
+
+    @_mean.setter
+    def _mean(self, point: ArrayLike) -> None:
+        self._strategy.mean = self._in_steps(_checks.float_array("_mean", point))
+        self._unasked = []
 
     @property
     def _sigma(self) -> float:
-        return self._strategy.sigma
+        return self._sigma_unit * self._strategy.sigma
+
+    @_sigma.setter
+    def _sigma(self, sigma: float) -> None:
+        self._strategy.sigma = _checks.positive("_sigma", sigma) / self._sigma_unit
+        self._unasked = []
 
     @property
     def _rng(self) -> "_Optimizer":
@@ -114,15 +126,16 @@ class _Optimizer:
     def tell(self, solutions: Solutions) -> None:
         """Learns from `population_size` (point, value) pairs, and sorts the list as cmaes does."""
         try:
-            points, values = zip(*solutions, strict=True) if solutions else ((), ())
-            self._tell(np.array(points), np.array(values).ravel())
+            points, values, *_ = zip(*solutions, strict=True) if solutions else ((), ())
+            self._strategy.tell(self._in_steps(np.array(points)), np.array(values).ravel())
         except ValueError as error:
             raise AssertionError(f"tell needs population_size solutions: {error}") from error
         self._unasked = []
         solutions.sort(key=_value)
 
-    def _tell(self, points: Floats, values: Floats) -> None:
-        self._strategy.tell(points, values)
+    def _in_steps(self, points: Floats) -> Floats:
+        """The caller's points in the strategy's coordinates."""
+        return points
 
     def should_stop(self) -> bool:
         reasons = self._strategy.stop()
@@ -171,7 +184,7 @@ class CMA(_Continuous):
 
     @property
     def _C(self) -> Floats:
-        return self._strategy.covariance / self._sigma**2
+        return read_only(self._strategy.covariance / self._sigma**2)
 
 
 class _WithoutOptions(_Continuous):
@@ -256,9 +269,6 @@ class CMAwM(_Optimizer):
         raw = self._next_point()
         nearest = np.minimum(np.maximum(np.floor(raw + 0.5), 0), self._last)
         return self._from_steps(np.where(self._discrete, nearest, raw)), self._from_steps(raw)
-
-    def _tell(self, points: Floats, values: Floats) -> None:
-        super()._tell(self._in_steps(points), values)
 
     def _in_steps(self, points: Floats) -> Floats:
         return (points - self._origin) / self._unit

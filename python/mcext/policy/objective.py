@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,14 @@ from mcext.policy.environments import world_of
 from mcext.policy.network import Policy, layer_widths, weight_count
 from mcext.policy.normalizer import Normalizer
 from mcext.policy.scoring import mean_return
-from mcext.policy.sharing import Share, play_share, share_candidates, share_episodes
+from mcext.policy.sharing import Share, join_episodes, play_share, share_candidates, share_episodes
 from mcext.policy.spaces import Box
 from mcext.reference.policy.playing import Floats
 from mcext.reference.policy.trial import Outcomes, Trial
 
-MAX_EPISODES = 10**8
+MAX_EPISODES = 10**7
+# Played at once by each candidate. Fixed, so that a value does not depend on the other rows.
+EPISODES_A_BLOCK = 1024
 
 
 class PolicyObjective:
@@ -127,10 +129,12 @@ class PolicyObjective:
         numbers = episodes if isinstance(episodes, range) else self.reserve(episodes)
         if numbers.step != 1 or not 0 <= numbers.start < numbers.stop - 1 < 2**62:
             raise ValueError(f"episodes must be 2 or more consecutive ones, not {episodes}")
-        trial = self._trial(numbers.start, len(numbers))._replace(
+        count = _checks.integer("episodes", len(numbers), high=MAX_EPISODES)
+        trial = self._trial(numbers.start, count)._replace(
             widths=policy.widths, mean=policy.mean, scale=policy.scale
         )
-        outcomes = self._play(policy.weights[None], trial, share_episodes)
+        blocks = [self._play(policy.weights[None], part, share_episodes) for part in _blocks(trial)]
+        outcomes = join_episodes(blocks)
         doubts = []
         if self._world.limit_is_assumed and (cut := outcomes.cut[0]):
             doubts = [f"{cut} episodes were cut after {trial.max_steps:,} steps: set max_steps"]
@@ -168,7 +172,8 @@ class PolicyObjective:
 
     def _evaluate(self, weights: Floats, strategy: Strategy | None) -> Floats:
         trial = self._trial(self._first, self._episodes)
-        outcomes = self._play(weights, trial, partial(share_candidates, strategy=strategy))
+        share = partial(share_candidates, strategy=strategy)
+        outcomes = reduce(_totals, (self._play(weights, part, share) for part in _blocks(trial)))
         with self._lock:
             if trial.mean is self._normalizer.mean:  # Unless another thread has just updated it.
                 self._normalizer.add(outcomes)
@@ -177,10 +182,8 @@ class PolicyObjective:
 
     def _play(self, weights: Floats, trial: Trial, share: Callable[..., Outcomes]) -> Outcomes:
         games = len(weights) * trial.episodes
-        game_bytes = 32.0 + 16 * (
-            trial.widths[0] if isinstance(self._world.observations, Box) else 0
-        )
-        _checks.fits_in_memory(f"playing {games:,} episodes", games * game_bytes)
+        inputs = trial.widths[0] if isinstance(self._world.observations, Box) else 0
+        _checks.fits_in_memory(f"playing {games:,} episodes at once", games * (32.0 + 16 * inputs))
         if (pool := self._pool) is None:
             outcomes = self._world.play(weights, trial, self._engine)
         else:
@@ -192,3 +195,15 @@ class PolicyObjective:
             low, high = self._returns_seen
             self._returns_seen = float(finite.min(initial=low)), float(finite.max(initial=high))
         return outcomes
+
+
+def _blocks(trial: Trial) -> Iterator[Trial]:
+    for done in range(0, trial.episodes, EPISODES_A_BLOCK):
+        episodes = min(EPISODES_A_BLOCK, trial.episodes - done)
+        yield trial._replace(first=trial.first + done, episodes=episodes)
+
+
+def _totals(earlier: Outcomes, later: Outcomes) -> Outcomes:
+    """Both together, with each candidate's returns added up in one column."""
+    both = join_episodes([earlier, later])
+    return both._replace(returns=both.returns.sum(axis=1, keepdims=True))

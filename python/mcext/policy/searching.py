@@ -221,12 +221,11 @@ class _Search:
         return all(fresh.value - CONFIRMING_ERRORS * fresh.stderr >= target for fresh in tests)
 
     def _restart_if_stalled(self, score: float) -> None:
+        patience = self._rules.patience * 2 ** (self._restarts // len(SIGMA_FACTORS))
         if score > self._to_beat:
             self._to_beat = score + WORTHWHILE_GAIN * abs(score)
             self._last_gain = self._generation
-        elif self._generation - self._last_gain >= self._rules.patience << self._restarts // len(
-            SIGMA_FACTORS
-        ):
+        elif self._generation - self._last_gain >= patience:
             self._restarts += 1
             self._start_strategy()
 

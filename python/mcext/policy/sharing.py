@@ -1,6 +1,6 @@
 """Divides a trial among workers, so that its outcomes are those of a single process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -51,5 +51,10 @@ def share_episodes(
         trial._replace(first=trial.first + episodes.start, episodes=len(episodes))
         for episodes in split(trial.episodes, parts)
     )
-    returns, *totals = zip(*pool.map(Share(weights, part) for part in trials), strict=True)
+    return join_episodes(pool.map(Share(weights, part) for part in trials))
+
+
+def join_episodes(parts: Iterable[Outcomes]) -> Outcomes:
+    """The outcomes of the same candidates over several ranges of episodes, as one."""
+    returns, *totals = zip(*parts, strict=True)
     return Outcomes(np.hstack(returns), *(np.sum(total, axis=0) for total in totals))

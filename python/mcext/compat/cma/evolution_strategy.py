@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcext import _checks
+from mcext.compat._arrays import read_only
 from mcext.compat.cma import options as known
 from mcext.compat.cma import results, translation
 from mcext.compat.cma.logger import CMADataLogger
@@ -43,8 +44,10 @@ class CMAEvolutionStrategy:
         inopts: Mapping[str, Any] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
+        if inopts and options:
+            raise ValueError("inopts and options are two names for one argument: pass only one")
         self.x0 = read_x0(np.squeeze(x0() if callable(x0) else x0))
-        self.inopts = known.explicit(options if inopts is None else inopts)
+        self.inopts = known.explicit(inopts or options)
         self.opts = opts = known.resolved(self.inopts, len(self.x0))
         opts["seed"] = translation.seed_of(opts)
         self._applied = dict(opts)
@@ -54,7 +57,7 @@ class CMAEvolutionStrategy:
         self._begin(self.x0, stds, self.sigma0, opts["seed"], diagonal=bool(opts["CMA_diagonal"]))
         self._last_diagonal = 0 if opts["CMA_diagonal"] is True else opts["CMA_diagonal"] or 0
         self.countiter = 0
-        self.countevals = 0 if opts["verb_append"] is True else int(opts["verb_append"])
+        self.countevals = 0 if opts["verb_append"] is True else int(opts["verb_append"] or 0)
         self.best = results.Best()
         self.f0 = math.inf
         self._told = np.empty((0, len(self.x0))), np.full(1, np.nan)
@@ -75,9 +78,7 @@ class CMAEvolutionStrategy:
     @property
     def mean(self) -> Floats:
         """The centre of the search. Assign to move it: the array itself is read-only."""
-        mean = self._strategy.mean
-        mean.flags.writeable = False
-        return mean
+        return read_only(self._strategy.mean)
 
     @mean.setter
     def mean(self, point: ArrayLike) -> None:
@@ -104,7 +105,17 @@ class CMAEvolutionStrategy:
     def C(self) -> Floats:
         """The covariance of the samples, over `sigma**2`."""
         covariance = getattr(self._strategy, "covariance", None)
-        return (np.diag(self.stds**2) if covariance is None else covariance) / self.sigma**2
+        covariance = np.diag(self.stds**2) if covariance is None else covariance
+        return read_only(covariance / self.sigma**2)
+
+    @property
+    def condition_number(self) -> float:
+        axes = self._strategy.axis_lengths
+        return float(axes[-1] / axes[0]) ** 2
+
+    @property
+    def sp(self) -> results.Sizes:
+        return results.Sizes(self.popsize)
 
     @property
     def elapsed(self) -> float:
@@ -139,10 +150,15 @@ class CMAEvolutionStrategy:
         return list(self._strategy.ask(number))
 
     def ask_and_eval(
-        self, func: Callable[..., Any], args: Sequence[Any] = (), *, parallel_mode: bool = False
+        self,
+        func: Callable[..., Any],
+        args: Sequence[Any] = (),
+        *,
+        number: int | None = None,
+        parallel_mode: bool = False,
     ) -> tuple[list[Floats], list[float]]:
         """New points and their values. A point whose value is NaN or None is drawn again."""
-        points = self.ask()
+        points = self.ask(number)
         values = list(func(points, *args)) if parallel_mode else [func(x, *args) for x in points]
         for row in [row for row, value in enumerate(values) if value is None or value != value]:
             for _ in range(_MAX_REDRAWS):
@@ -254,12 +270,10 @@ class CMAEvolutionStrategy:
 
         callbacks = as_list(callback)
         work = (lambda x: objective_fct(x, *args)) if args else objective_fct
-        done = 0
+        done, most = 0, min((maxfun or math.inf) / self.popsize, iterations or math.inf)
         with open_pool(work, n_jobs or 1) as pool:
             while not self.stop() or done < min_iterations:
-                if (maxfun and done * self.popsize >= maxfun) or (
-                    iterations and done >= iterations
-                ):
+                if done >= most:
                     return self
                 points = self.ask()
                 self.tell(points, list(pool.map(points)))

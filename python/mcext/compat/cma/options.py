@@ -8,6 +8,7 @@ import numpy as np
 
 from mcext import _checks
 from mcext.compat.cma import formulas
+from mcext.es.strategy import MAX_POPSIZE
 
 # Those marked #v may change during a run.
 DEFAULTS = {
@@ -28,7 +29,7 @@ DEFAULTS = {
     "popsize_factor": "1  # multiplies popsize",
     "randn": "None  # randn(rows, N) supplies the normal draws",
     "scaling_of_variables": "None  # like CMA_stds",
-    "seed": "time  # None, 0 and nan are unseeded",
+    "seed": "time  # None and 0 are unseeded; nan follows numpy.random.seed",
     "termination_callback": "[]  #v stop when one of these functions of the strategy is true",
     "timeout": "inf  #v stop after this many seconds",
     "tolconditioncov": "1e14  #v stop when the covariance's condition is above this",
@@ -57,7 +58,8 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "CMA_rankmu": (1,),
     "CMA_rankone": (1,),
     "CSA_dampfac": (1,),
-    "maxstd": (None,),
+    "maxstd": (None, math.inf),
+    "maxstd_boundrange": (1 / 3,),
     "mindx": (0,),
     "minstd": (0,),
     "signals_filename": (None, ""),
@@ -66,9 +68,10 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "transformation": (None,),
     "typical_x": (None,),
 }
-_NUMERIC = ("ftarget", "max", "popsize", "timeout", "tol", "verb")
-_COSMETIC = ("verb_disp_overwrite", "verb_log_expensive", "vv")
-_BY_LOWER_CASE = {name.lower(): name for name in (*DEFAULTS, *_FIXED, *_COSMETIC)}
+# The beginnings of the names of numbers for which None or infinity means no limit.
+_LIMITS = ("CMA_diagonal", "ftarget", "max", "timeout", "tol", "verb")
+_WITHOUT_EFFECT = ("CMA_mirrormethod", "verb_disp_overwrite", "verb_log_expensive", "vv")
+_BY_LOWER_CASE = {name.lower(): name for name in (*DEFAULTS, *_FIXED, *_WITHOUT_EFFECT)}
 
 
 class CMAOptions(dict[str, Any]):
@@ -132,8 +135,16 @@ def value_of(name: str, value: Any, variables: Mapping[str, float]) -> Any:
         return str(value).partition("  #")[0]
     if isinstance(value, str) and (name, value) != ("CMA_elitist", "initial"):
         value = formulas.evaluate(name, value, variables)
-    if name.startswith(_NUMERIC) and value is not None and not isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if name.startswith("popsize"):
+        _checks.positive(name, value, MAX_POPSIZE)
+    elif name == "verb_append":
+        _checks.integer(name, value or 0)
+    elif name.startswith(_LIMITS) and value is not None:
         _checks.real(name, value, finite=False)
+    elif name == "fixed_variables" and value and not isinstance(value, Mapping):
+        raise TypeError(f"fixed_variables must be a mapping {{index: value}}, not {value!r}")
     return value
 
 

@@ -26,6 +26,12 @@ class Result(NamedTuple):
     stop: dict[str, Any]
 
 
+class Sizes(NamedTuple):
+    """What scripts read from `es.sp`."""
+
+    popsize: int
+
+
 @dataclass
 class Best:
     """The best point so far, its value, and the evaluation that found it."""

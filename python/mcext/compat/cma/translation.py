@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator
 
 from mcext import _checks
 from mcext.es.bounds import Floats
@@ -21,8 +22,7 @@ def make_strategy(
     """A strategy that starts at `x0` with these standard deviations."""
     bounds = _bounds(opts["bounds"], len(x0))
     x0 = x0.copy()
-    for index, value in (opts["fixed_variables"] or {}).items():
-        place = _index("fixed_variables", index, len(x0))
+    for place, value in _fixed(opts, len(x0)).items():
         x0[place] = bounds[place] = value
     common: dict[str, Any] = {
         "bounds": bounds,
@@ -35,7 +35,7 @@ def make_strategy(
     extras: dict[str, Any] = {
         "integrality": _integrality(opts["integer_variables"], len(x0)),
         "elitist": opts["CMA_elitist"] != "initial" and _switch("CMA_elitist", opts),
-        "normals": None if opts["randn"] is np.random.randn else opts["randn"],
+        "normals": _own_normals(opts),
     }
     if diagonal and learns and all(extra is None or extra is False for extra in extras.values()):
         return SepCMAES(x0, stds, **common)
@@ -59,18 +59,37 @@ def tolerances(opts: Mapping[str, Any]) -> dict[str, float | None]:
 
 
 def initial_stds(sigma0: float, opts: Mapping[str, Any], n: int) -> Floats:
+    """As in pycma, `CMA_stds` may leave out the fixed coordinates."""
     stds = np.full(n, _checks.positive("sigma0", sigma0))
+    free = np.delete(np.arange(n), list(_fixed(opts, n)))
     for name in ("CMA_stds", "scaling_of_variables"):
-        stds *= _extended(name, opts[name], 1.0, n)
+        only_free = name == "CMA_stds" and np.size(opts[name]) <= len(free)
+        factors = _extended(name, opts[name], 1.0, len(free) if only_free else n)
+        _checks.everywhere(name, factors, (factors > 0) & (factors < np.inf), "positive and finite")
+        stds[free if only_free else slice(None)] *= factors
     return stds
 
 
+def _fixed(opts: Mapping[str, Any], n: int) -> dict[int, float]:
+    return {
+        _index("fixed_variables", index, n): _checks.real(f"fixed_variables[{index}]", value)
+        for index, value in (opts["fixed_variables"] or {}).items()
+    }
+
+
 def seed_of(opts: Mapping[str, Any]) -> int:
-    """The `seed` option, or a new one where pycma would take the clock or leave it unseeded."""
+    """The `seed` option, or a new one. NaN asks for NumPy's global generator as it stands."""
     seed = opts["seed"]
-    if not seed or seed is time or (isinstance(seed, float) and math.isnan(seed)):
+    is_nan = isinstance(seed, float | np.floating) and math.isnan(seed)
+    if is_nan and _own_normals(opts) is None:
+        return int(np.random.Generator(get_bit_generator()).integers(1, 2**32))
+    if is_nan or not seed or seed is time:
         return int(np.random.default_rng().integers(1, 2**32))
     return _checks.integer("seed", seed, high=2**64)
+
+
+def _own_normals(opts: Mapping[str, Any]) -> Any:
+    return None if opts["randn"] is np.random.randn else opts["randn"]
 
 
 def _bounds(bounds: Any, n: int) -> Floats:
@@ -78,10 +97,10 @@ def _bounds(bounds: Any, n: int) -> Floats:
         bounds = None, None
     if not hasattr(bounds, "__len__") or len(bounds) != 2:
         raise ValueError(f"bounds must be [lower, upper], not {bounds!r}")
-    low, high = (
-        _extended("bounds", bounds[0], -np.inf, n),
-        _extended("bounds", bounds[1], np.inf, n),
-    )
+    low = _extended("bounds", bounds[0], -np.inf, n)
+    high = _extended("bounds", bounds[1], np.inf, n)
+    # Equal bounds too, which is what SciPy's pairs such as [(0, 1), (0, 5)] would look like.
+    _checks.everywhere("bounds[0]", low, low < high, "below bounds[1], as in [lower, upper]")
     return np.column_stack([low, high])
 
 

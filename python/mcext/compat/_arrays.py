@@ -1,0 +1,9 @@
+"""Arrays as the drop-ins hand them out."""
+
+from mcext.es.bounds import Floats
+
+
+def read_only(copy: Floats) -> Floats:
+    """In the original library, writing to this array would steer the search. Here it would not."""
+    copy.flags.writeable = False
+    return copy
