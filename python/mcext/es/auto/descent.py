@@ -19,7 +19,7 @@ PLAIN_PASSES = ((0.3, UNLIMITED),) * 2
 # Progress is judged over this many iterations.
 WINDOW = 3
 # A descent is dropped if this many more windows like the last would not catch up with its rival.
-HOPE = 30
+HOPE = 5
 
 
 class StalledError(Exception):
@@ -48,7 +48,8 @@ class Descent:
         self.axes = np.flatnonzero(region.lower < region.upper)
         self.scale = region.scale[self.axes]
         self.dense = len(self.axes) <= MAX_DENSE_DIMENSION
-        self.passes = PASSES if self.dense else PLAIN_PASSES
+        # One with a rival is there to try a new basin, which huge steps would leap out of.
+        self.passes = PASSES if self.dense and rival == math.inf else PLAIN_PASSES
         self.iterations_left = 40 + 7 * len(self.axes)
         self.reach = REACH
         self.best = self.latest = self.origin = start

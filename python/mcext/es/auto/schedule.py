@@ -23,6 +23,11 @@ class Kind(Enum):
 # What the cheap kinds of restart may spend for each evaluation of the wide runs: while none of
 # their own has matched the median wide run, and once one has.
 SHARES = {Kind.DESCENT: (0.03, 2.0), Kind.LOCAL: (0.1, 1.0)}
+SAME_VALUE = 1e-9
+
+
+def is_notably_below(value: float, other: float) -> bool:
+    return value + SAME_VALUE * abs(value) < other
 
 
 class Schedule:
@@ -59,7 +64,7 @@ class Schedule:
         """The first of `cheap_kinds` that is below its share, or else a wide run."""
         bar = median_high(self.wide_values or [math.inf])
         for kind in cheap_kinds:
-            keeps_up = self.lowest[kind] <= bar < math.inf
+            keeps_up = bar < math.inf and not is_notably_below(bar, self.lowest[kind])
             if self.spent[kind] < SHARES[kind][keeps_up] * self.spent[Kind.WIDE]:
                 return kind
         return Kind.WIDE

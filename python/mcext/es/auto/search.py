@@ -15,7 +15,7 @@ from mcext.es.auto.descent import MAX_DENSE_DIMENSION, Descent
 from mcext.es.auto.probe import probe
 from mcext.es.auto.region import Floats, Point, Region
 from mcext.es.auto.runs import Rival, ScreenedSearch
-from mcext.es.auto.schedule import Kind, Schedule
+from mcext.es.auto.schedule import Kind, Schedule, is_notably_below
 from mcext.es.driver.evaluator import Evaluator
 from mcext.es.driver.problem import Problem
 from mcext.es.driver.restarts import Plan
@@ -24,7 +24,6 @@ MAX_OPENING_DIMENSION = 10_000
 FEWEST_GRADIENTS = 10  # A budget too small for this many goes to the strategy whole.
 POLISH_STEP = 0.01
 LOCAL_STEP_DECADES = (-2.0, -0.5)
-SAME_VALUE = 1e-9
 
 
 class AutoSearch:
@@ -149,7 +148,3 @@ def opening_fits(problem: Problem) -> bool:
     n = problem.x0.size
     largest = MAX_OPENING_DIMENSION if problem.inequalities is None else MAX_DENSE_DIMENSION
     return n <= largest and FEWEST_GRADIENTS * (n + 1) <= (problem.limits.max_evals or math.inf)
-
-
-def is_notably_below(value: float, other: float) -> bool:
-    return value + SAME_VALUE * abs(value) < other
