@@ -84,7 +84,8 @@ def print_table(dimension: int, curves: list[Curve], options: argparse.Namespace
     print(f"\n| {dimension}-D | {' | '.join(f'{b:,} n' for b in budgets)} | µs each |")
     print("|---" * (len(budgets) + 2) + "|")
     rows = [(curve, curve.label, slice(None)) for curve in curves]
-    rows += [(curve, f"{curve.label}, f6 to f24", slice(5, None)) for curve in curves]
+    if options.inseparable:
+        rows += [(curve, f"{curve.label}, f6 to f24", slice(5, None)) for curve in curves]
     for curve, label, functions in rows:
         shares = " | ".join(f"{curve.share(budget, functions):.3f}" for budget in budgets)
         print(f"| {label} | {shares} | {curve.microseconds:.0f} |", flush=True)
@@ -120,6 +121,7 @@ def main() -> None:
     parser.add_argument("--first-instance", type=int, default=FIRST_INSTANCE)
     parser.add_argument("--cache", type=Path, help="a folder in which to keep pycma's runs")
     parser.add_argument("--plot", type=Path, help="where to save the runtime distributions")
+    parser.add_argument("--inseparable", action="store_true", help="also score f6 to f24 alone")
     options = parser.parse_args()
     panels = {}
     for dimension in options.dimensions:

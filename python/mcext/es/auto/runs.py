@@ -28,7 +28,7 @@ SAME_PLACE = 1e-4  # In initial steps.
 
 
 class Rival(NamedTuple):
-    """What a run has to beat, and whether another run has converged at the best point."""
+    """The value that a run has to beat, and whether it ends on finding the best point again."""
 
     value: float = math.inf
     settled: bool = False

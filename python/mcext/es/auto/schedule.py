@@ -22,7 +22,7 @@ class Kind(Enum):
 
 # What the cheap kinds of restart may spend for each evaluation of the wide runs: while none of
 # their own has matched the median wide run, and once one has.
-SHARES = {Kind.DESCENT: (0.03, 2.0), Kind.LOCAL: (0.1, 1.0)}
+SHARES = {Kind.DESCENT: (0.02, 2.0), Kind.LOCAL: (0.03, 0.3)}
 SAME_VALUE = 1e-9
 
 
@@ -37,7 +37,6 @@ class Schedule:
         self.counted = 0
         self.spent = dict.fromkeys(Kind, 0)
         self.lowest = dict.fromkeys(Kind, math.inf)
-        self.lowest_converged = math.inf
         self.wide_values: list[float] = []
         # The runs that the population doubles after: the opening's polish, and each wide one.
         self.doublings: list[Spent] = []
@@ -51,8 +50,6 @@ class Schedule:
     def add(self, kind: Kind, run: Mapping[str, Any]) -> None:
         value = run["value"] if run["violation"] == 0 else math.inf
         self.lowest[kind] = min(self.lowest[kind], value)
-        if run["converged"]:
-            self.lowest_converged = min(self.lowest_converged, value)
         if kind is Kind.WIDE:
             self.wide_values.append(value)
         if self.wide_values:

@@ -74,27 +74,26 @@ class AutoSearch:
     def restart(self) -> None:
         cheap_kinds = [Kind.DESCENT, Kind.LOCAL] if self.difference else [Kind.LOCAL]
         kind = self.schedule.next_kind([] if self.strategy.plain else cheap_kinds)
-        best = self.best_value()
-        rival = Rival(best, not is_notably_below(best, self.schedule.lowest_converged))
         if kind is Kind.WIDE:
-            self.search_widely(rival)
+            self.search_widely()
             return
-        rng = self.generator()
+        best, rng = self.best_value(), self.generator()
         x = self.region.random_start(self.problem.x0, rng)
         if kind is Kind.LOCAL:
             plan = self.plan(x, 10 ** rng.uniform(*LOCAL_STEP_DECADES), rng)
-            self.strategy.carry_out(plan, kind.value, rival)
+            self.strategy.carry_out(plan, kind.value, Rival(best))
             return
         with self.stage(kind):
             covariance = self.descend(Point(x, float(self.evaluate(x[None])[0])), best)
         if is_notably_below(self.best_value(), best):
             self.polish(covariance)
 
-    def search_widely(self, rival: Rival) -> None:
+    def search_widely(self) -> None:
         """The first starts from the best point, and goes on however poor it looks."""
-        plan = self.wide_plans.plan(self.schedule.doublings)
+        plan, rival = self.wide_plans.plan(self.schedule.doublings), Rival(self.best_value())
         if not self.schedule.wide_values:
-            plan, rival = replace(plan, x0=self.record.best_x), rival._replace(value=math.inf)
+            plan = replace(plan, x0=self.record.best_x)
+            rival = Rival(settled=any(run["converged"] for run in self.record.runs))
         self.strategy.carry_out(plan, Kind.WIDE.value, rival)
 
     def descend(self, start: Point, rival: float) -> Floats | None:
