@@ -1,6 +1,6 @@
 """How often off-policy intervals hold the truth, on simulated logs. Prints Markdown tables.
 
-Each log serves every target and estimator. The full run takes about five minutes of CPU.
+Each log serves every target and estimator. The full run takes about six minutes of CPU.
 """
 
 import argparse

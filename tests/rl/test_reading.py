@@ -85,6 +85,13 @@ def test_compression_and_stated_encodings(read, text, name):
         read((text + text.splitlines(True)[-1] * 2000).encode() + text.encode("cp1252"), name)
 
 
+def test_a_compressed_file_that_stops_early_is_refused(tmp_path):
+    rows = "".join(f"\n{row},0,0,{row}" for row in range(50_000))
+    (tmp_path / "log.csv.gz").write_bytes(gzip.compress((HEADER + rows).encode())[:-20])
+    with pytest.raises(OSError, match="log.csv.gz cannot be read"):
+        read_episodes(tmp_path / "log.csv.gz")
+
+
 def test_frames_and_parquet(tmp_path):
     frame = pd.DataFrame(RECORDS)
     pq.write_table(pa.table(frame), tmp_path / "log.parquet")
@@ -99,6 +106,11 @@ def test_frames_and_parquet(tmp_path):
         tmp_path / "log.parquet",
     ):
         assert read_episodes(source) == EXPECTED
+
+
+def test_mixed_ids_in_a_frame():
+    frame = pd.DataFrame({"episode": [1, "a", 1], "action": 0, "reward": [1, 2, 3]})
+    assert read_episodes(frame, state=None).returns().tolist() == [4, 3, 2]
 
 
 def test_tuples_and_mixed_labels_in_a_frame():
@@ -211,8 +223,9 @@ def test_faults_in_csv_are_named(read, text, message):
         (JSON_LINES * 400 + '{"episode": 9, "sta', "line 1201 is not one JSON object"),
         (JSON_LINES.replace("-2.0", '"x"'), 'line 2: "reward" is "x"'),
         (JSON_LINES.replace('"reward": 3.0,', ""), 'line 3: column "reward" is empty'),
+        (JSON_LINES.replace("-2.0", "NaN"), 'line 2.*"reward" is nan'),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_faults_in_json_lines_are_named(read, text, message):
     with pytest.raises(ValueError, match=message):

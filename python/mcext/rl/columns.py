@@ -140,13 +140,18 @@ def _runs(ids: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _sort_keys(name: str, column: Any, rows: int, *, allow_labels: bool = True) -> NDArray[Any]:
-    values = labels.as_column(name, column)
+    values = column if isinstance(column, labels.Coded) else labels.as_column(name, column)
     if isinstance(values, np.ndarray) and values.dtype.kind in "biufmM":
         keys = values
         if keys.dtype.kind in "fmM":
             refuse(name, keys, np.isnan(keys), "but must not be missing")
     else:
-        distinct, (keys,) = labels.encode(**{name: values})
+        coded = labels.factorize(name, values)
+        is_grouped = allow_labels and not (coded.codes[1:] < coded.codes[:-1]).any()
+        if is_grouped and not any(map(labels.is_missing, coded.values)):
+            require_length(name, coded.codes, rows)
+            return coded.codes  # Sorting millions of ids would change nothing.
+        distinct, (keys,) = labels.encode(**{name: coded})
         # As text, step "10" would come before step "2".
         if not allow_labels and isinstance(distinct, tuple) and isinstance(distinct[-1], str):
             raise TypeError(f"{name} must hold numbers or times, not {distinct[-1]!r}")

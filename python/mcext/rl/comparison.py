@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mcext import _checks
@@ -156,6 +157,8 @@ def compare(
     settings = Settings(
         gamma, interval, confidence, *limits, estimate_propensities, row_order, resamples
     )
+    chosen = [] if estimators is None else np.ravel(estimators).tolist()
+    methods = [settings.estimator(estimator) for estimator in chosen]
     evaluator = Evaluator(episodes, settings, Backend(backend, threads), rng, progress)
     named = _targets(evaluator, policies, target_propensity)
     q = _by_name("q", q)
@@ -165,8 +168,7 @@ def compare(
     for name, target in named.items():
         has_model = target.of_pairs is not None or name in q
         default = ["pdis"] if interval in BOUNDS else ["wpdis", "wdr"] if has_model else ["wpdis"]
-        chosen = [estimators] if isinstance(estimators, str) else list(estimators or default)
-        for method in [settings.estimator(estimator) for estimator in chosen]:
+        for method in methods or map(settings.estimator, default):
             rows.append(Row(name, method.name, *evaluator.run(target, method, q.get(name))))
     return Comparison(evaluator.logged(), tuple(rows))
 

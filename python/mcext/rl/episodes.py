@@ -127,7 +127,9 @@ class Episodes:
     ) -> NDArray[np.float64]:
         """The discounted return from each step to the end of its episode."""
         gamma, engine = _checks.real("gamma", gamma, 0, 1), Backend(backend, threads)
-        return engine.evaluation.returns(self.offsets, self.reward, gamma, engine.threads)
+        return np.asarray(
+            engine.evaluation.returns(self.offsets, self.reward, gamma, engine.threads)
+        )
 
     def __len__(self) -> int:
         return len(self.truncated)

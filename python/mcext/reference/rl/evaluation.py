@@ -101,7 +101,7 @@ class _WeightedLog:
         self.time = np.arange(len(self.episode)) - weighting.offsets[self.episode]
         discount = weighting.gamma**self.time
         residual = weighting.reward if weighting.residual is None else weighting.residual
-        self.residual = discount * residual
+        self.residual: NDArray[Any] = discount * residual
         self.returns: NDArray[Any] = np.bincount(
             self.episode, discount * weighting.reward, self.count
         )

@@ -77,7 +77,7 @@ class DelimitedFile(TextSource):
             with arrow_csv.open_csv(self.name, reading, parsing, converting) as reader:
                 for batch in reader:
                     yield dict(zip(positions, batch.columns, strict=True))
-        except (pa.ArrowInvalid, UnicodeError) as error:
+        except (pa.ArrowInvalid, UnicodeError, OSError) as error:
             if self._check_rows():
                 raise ValueError(f"{self.name} cannot be read: {error}") from None
 

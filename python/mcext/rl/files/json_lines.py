@@ -1,6 +1,7 @@
 """JSON Lines files. JSON spells out each value's type, and a field must keep to its first."""
 
 import json
+import math
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -28,7 +29,7 @@ class JsonLinesFile(TextSource):
         types = {name: _type_of([record.get(name) for record in self._sample]) for name in names}
         try:
             yield from self._read(types, positions)
-        except (pa.ArrowInvalid, UnicodeError) as error:
+        except (pa.ArrowInvalid, UnicodeError, OSError) as error:
             self._check_records(names)
             raise ValueError(f"{self.name} cannot be read: {error}") from None
 
@@ -62,6 +63,11 @@ class JsonLinesFile(TextSource):
         """Names the first line that is no JSON, or where a field changes its type."""
         first: dict[str, Any] = {}
         for line, record in self._records():
+            for name, value in record.items():
+                if isinstance(value, float) and not math.isfinite(value):
+                    raise ValueError(
+                        f'{self.name}, line {line}: "{name}" is {value}, which JSON does not allow'
+                    )
             for name in names:
                 value = record.get(name)
                 if value is not None and _kind(value) != _kind(first.setdefault(name, value)):

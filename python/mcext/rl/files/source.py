@@ -59,3 +59,5 @@ class TextSource(Source):
                 f"{self.name} is not {self.encoding} text ({error}): "
                 'give its encoding, such as encoding="cp1252" or "utf-16"'
             ) from None
+        except OSError as error:
+            raise OSError(f"{self.name} cannot be read: {error}") from None

@@ -59,7 +59,10 @@ class Frame(Source):
         elif isinstance(frame, Mapping):
             named = list(frame.items())
         else:
-            table = pa.table(frame)
+            try:
+                table = pa.table(frame)
+            except pa.ArrowInvalid:
+                raise TypeError(f"source must be a table, not {type(frame).__name__}") from None
             named = list(zip(table.column_names, table.columns, strict=True))
         self.names = [str(name) for name, _ in named]
         self._columns = [column for _, column in named]
@@ -75,7 +78,7 @@ class Frame(Source):
         column = self._columns[position]
         try:
             if not isinstance(column, pa.Array | pa.ChunkedArray):
-                is_matrix = isinstance(column, np.ndarray) and column.ndim == 2
+                is_matrix = isinstance(column, np.ndarray) and column.ndim > 1
                 column = pa.array(column.tolist() if is_matrix else column, from_pandas=True)
             return _plain(column)
         except (pa.ArrowException, OverflowError):
@@ -91,6 +94,6 @@ def _plain(cells: Cells) -> Cells:
         cells = cells.cast(pa.dictionary(cells.type.index_type, values)).cast(values)
     if pa.types.is_string_view(cells.type) or pa.types.is_string(cells.type):
         cells = cells.cast(pa.large_string())
-    if pa.types.is_float16(cells.type):
+    if pa.types.is_float16(cells.type) or pa.types.is_null(cells.type):
         cells = cells.cast(pa.float64())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

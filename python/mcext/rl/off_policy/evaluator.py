@@ -13,10 +13,10 @@ from mcext._backend import Backend, Rng, seed_from
 from mcext._progress import Progress
 from mcext.estimate import Estimate
 from mcext.rl.episodes import Episodes
-from mcext.rl.off_policy import diagnostics, intervals, predictions
+from mcext.rl.off_policy import bounds, diagnostics, intervals, predictions
 from mcext.rl.off_policy.diagnostics import Verdict
 from mcext.rl.off_policy.fitted_model import FittedModel
-from mcext.rl.off_policy.intervals import Margins
+from mcext.rl.off_policy.intervals import Margins, Terms
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.predictions import Predictions
 from mcext.rl.off_policy.settings import BOUNDS, ESTIMATORS, Estimator, Settings
@@ -72,38 +72,20 @@ class Evaluator:
         if self.settings.clip is not None and figures.largest_weight > self.settings.clip:
             weighting = weighting._replace(clip=self.settings.clip)
             figures = self._figures(weighting)
-        count = len(self.log)
-        value = figures.value
-        stderrs = [
-            intervals.standard_error(squares, count)
-            for squares in (figures.influence_squares, figures.gain_squares)
-        ]
         if estimator.normalize and figures.ess == 0:
-            value, stderrs = math.nan, [math.nan, math.nan]
-        verdict = self._judge(Verdict(stderrs[0]), target, estimator, unclipped)
-        if figures is not unclipped:
-            shift = value - unclipped.value
+            figures = figures._replace(
+                value=math.nan, influence_squares=math.nan, gain_squares=math.nan
+            )
+        stderr = intervals.standard_error(figures.influence_squares, len(self.log))
+        verdict = self._judge(Verdict(stderr), target, estimator, unclipped)
+        if weighting.clip < math.inf:
+            shift = figures.value - unclipped.value
             verdict.note_bias(f"clipping the weights moved the value by {shift:+.3g}", shift)
-        first, second = (
-            Estimate(
-                centre,
-                stderr,
-                (centre + low, centre + high),
-                count,
-                unclipped.ess,
-                not verdict.doubts,
-                (*verdict.doubts, *verdict.remarks),
-                self.settings.confidence,
-                diagnostics=verdict.figures,
-            )
-            for centre, stderr, (low, high) in zip(
-                (value, value - figures.mean_return),
-                stderrs,
-                self._margins(weighting, figures, stderrs),
-                strict=True,
-            )
+        margins, gain = self._margins(weighting, figures), figures.value - figures.mean_return
+        return (
+            self._estimate(figures.value, figures.influence_squares, margins[0], verdict),
+            self._estimate(gain, figures.gain_squares, margins[1], verdict),
         )
-        return first, second
 
     def logged(self) -> Estimate:
         """The mean return, which is the value of the policy that made the log."""
@@ -111,6 +93,21 @@ class Evaluator:
         if self.settings.interval in BOUNDS:
             on_policy.settings = replace(self.settings, max_weight=1)
         return on_policy.run(Target(), ESTIMATORS["is"])[0]
+
+    def _estimate(
+        self, value: float, squares: float, margins: Margins, verdict: Verdict
+    ) -> Estimate:
+        return Estimate(
+            value,
+            intervals.standard_error(squares, len(self.log)),
+            (value + margins[0], value + margins[1]),
+            len(self.log),
+            verdict.figures["ess"],
+            reliable=not verdict.doubts,
+            notes=(*verdict.doubts, *verdict.remarks),
+            confidence=self.settings.confidence,
+            diagnostics=dict(verdict.figures),
+        )
 
     def _figures(self, weighting: Weighting) -> Figures:
         return Figures(**self._engine.evaluation.estimate(weighting, self._engine.threads))
@@ -157,25 +154,19 @@ class Evaluator:
             self._fitted = target, self._model.predict(of_pairs * 1.0, leverage=leverage)
         return self._fitted[1]
 
-    def _margins(
-        self, weighting: Weighting, figures: Figures, stderrs: list[float]
-    ) -> list[Margins]:
+    def _margins(self, weighting: Weighting, figures: Figures) -> list[Margins]:
         """For the value and for the difference."""
-        settings = self.settings
-        if settings.interval == "normal":
-            value_sums = figures.influence_squares, figures.influence_cubes
-            return [
-                intervals.normal(*sums, len(self.log), settings.confidence)
-                for sums in (value_sums, (figures.gain_squares, figures.gain_cubes))
-            ]
-        if settings.interval == "bootstrap":
-            value, logged = self._resample(weighting).T
-            return [intervals.percentile(x, settings.confidence) for x in (value, value - logged)]
-        intervals.check_limits(settings, figures, self._signed_sums(weighting))
-        widths = intervals.term_widths(settings, per_decision=weighting.per_decision)
+        confidence = self.settings.confidence
+        if self.settings.interval in BOUNDS:
+            return bounds.margins(self.settings, weighting, figures, self._figures)
+        value = Terms(len(self.log), figures.influence_squares, figures.influence_cubes)
+        gain = Terms(len(self.log), figures.gain_squares, figures.gain_cubes)
+        if self.settings.interval == "normal":
+            return [intervals.normal(value, confidence), intervals.normal(gain, confidence)]
+        shifts, logged_shifts = self._resample(weighting).T
         return [
-            intervals.bound(settings, width, stderr, len(self.log))
-            for width, stderr in zip(widths, stderrs, strict=True)
+            intervals.percentile(shifts, value, confidence),
+            intervals.percentile(shifts - logged_shifts, gain, confidence),
         ]
 
     def _resample(self, weighting: Weighting) -> Floats:
@@ -185,18 +176,10 @@ class Evaluator:
             what = f"the bootstrap of an episode of {longest:,} steps"
             _checks.fits_in_memory(what, BOOTSTRAP_BYTES * longest, 'use interval="normal"')
         with Progress(self._progress, resamples, "resamples") as progress:
-            return engine.evaluation.resample(
+            shifts: Floats = engine.evaluation.resample(
                 weighting, resamples, self._seed, engine.threads, progress
             )
-
-    def _signed_sums(self, weighting: Weighting) -> dict[str, float]:
-        """Per-decision weights can favour an episode's gains over its losses, or the reverse."""
-        if not weighting.per_decision or self.settings.max_weight == 1:
-            return {}
-        plain = Weighting(weighting.offsets, weighting.reward, gamma=weighting.gamma)
-        gains = self._figures(plain._replace(reward=np.maximum(plain.reward, 0)))
-        losses = self._figures(plain._replace(reward=np.minimum(plain.reward, 0)))
-        return {"positive": gains.highest_return, "negative": losses.lowest_return}
+        return shifts
 
     def _judge(
         self, verdict: Verdict, target: Target, estimator: Estimator, figures: Figures

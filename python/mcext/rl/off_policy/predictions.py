@@ -62,7 +62,7 @@ def from_user(
         return Predictions(taken, mean)
     if target.of_pairs is None:
         raise ValueError("without a policy by state, q must be a tuple (q, v) of columns")
-    if hasattr(q, "iloc"):  # A pandas frame is read by its labels.
+    if hasattr(q, "iloc") and q.ndim == 2:  # A pandas frame is read by its labels.
         q = q.to_dict("index")
     table, actions = _from_mapping(q, log) if isinstance(q, Mapping) else _from_table(q, log)
     if isinstance(log.actions, tuple) and not isinstance(target.policy, Mapping):
