@@ -13,9 +13,8 @@ import numpy as np
 
 import mcext
 from mcext import _checks
-from mcext._files import atomic_write
+from mcext.cli._output import picture, picture_path
 from mcext.plot import estimates
-from mcext.rl.comparison import Comparison
 from mcext.rl.episodes import Episodes
 from mcext.rl.files.names import Preferred, Usual
 from mcext.rl.off_policy.settings import ESTIMATORS, INTERVALS
@@ -38,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     policy = 'a file that read_policy reads, a .npy table, or "uniform" over the logged actions'
     add("--policy", metavar="FILE", action="append", required=True, help=f"{policy}; repeatable")
     add("--json", action="store_true", help="print JSON, with every diagnostic")
-    add("--plot", metavar="FILE", help="also draw the comparison, as .png, .svg or .pdf")
+    add("--plot", metavar="FILE", type=picture_path, help="also draw the comparison")
 
     add = parser.add_argument_group("estimates").add_argument
     usual = "repeatable (default: wpdis and wdr)"
@@ -81,7 +80,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(_in_flags(str(error))) from None
     print(json.dumps(table.to_dict(), indent=2) if arguments.json else f"{log}\n\n{table}")
     if arguments.plot:
-        _draw(table, Path(arguments.plot))
+        with picture(arguments.plot, 8, 1.6 + 0.35 * min(len(table), 100)) as axes:
+            estimates.comparison(table, ax=axes)
 
 
 def _policy(path: str, log: Episodes, arguments: argparse.Namespace) -> Any:
@@ -96,14 +96,6 @@ def _policy(path: str, log: Episodes, arguments: argparse.Namespace) -> Any:
         for role, name in _pick(arguments, "state", "action").items()
     }
     return mcext.read_policy(path, **like_the_log, **_pick(arguments, *DIALECT))
-
-
-def _draw(table: Comparison, path: Path) -> None:
-    figure = _checks.optional_module("matplotlib.figure", "plot").Figure(layout="constrained")
-    figure.set_size_inches(8, 1.6 + 0.35 * min(len(table), 100))
-    estimates.comparison(table, ax=figure.add_subplot())
-    with atomic_write(path) as file:
-        figure.savefig(file, format=path.suffix[1:] or "png", dpi=150)
 
 
 def _pick(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
