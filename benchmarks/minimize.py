@@ -108,9 +108,15 @@ def beyond_ask_and_tell(n):
 
 
 FORMS = {"Python function": point_by_point, "vectorized": in_batches, "Numba cfunc": compiled}
+TARGETS = {("vectorized", 2): 1, ("vectorized", 10): 2}
 CASES = [
     *(
-        Case(f"minimize, {form}, n = {n}", "µs an evaluation", None, partial(measure, n))
+        Case(
+            f"minimize, {form}, n = {n}",
+            "µs an evaluation",
+            TARGETS.get((form, n)),
+            partial(measure, n),
+        )
         for form, measure in FORMS.items()
         for n in (2, 10, 100)
     ),

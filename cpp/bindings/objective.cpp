@@ -19,13 +19,17 @@ py::object with_traceback(const py::error_already_set& error) {
   return error.value();
 }
 
+py::object call(py::handle function, py::handle argument) {
+  PyObject* returned = PyObject_CallOneArg(function.ptr(), argument.ptr());
+  if (returned == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(returned);
+}
+
 double call_python(py::handle function, py::handle to_float, std::span<const double> point) {
   // A new array each time: the function may keep it or write to it.
   Array<double> copy(py::ssize_t(point.size()));
   std::ranges::copy(point, copy.mutable_data());
-  const auto value =
-      py::reinterpret_steal<py::object>(PyObject_CallOneArg(function.ptr(), copy.ptr()));
-  if (!value) throw py::error_already_set();
+  const py::object value = call(function, copy);
   return PyFloat_Check(value.ptr()) ? PyFloat_AS_DOUBLE(value.ptr())
                                     : to_float(value).cast<double>();
 }
@@ -69,54 +73,67 @@ py::tuple call_compiled(std::uintptr_t address, std::uintptr_t data, bool count_
   return py::make_tuple(values, nanoseconds);
 }
 
-// A generation that has been asked for, and the first part of its values: (array, exception).
-struct Generation {
-  Array<double> points;
-  py::tuple part;
+// What evaluating a generation gave: the values of its first rows, and an exception or None.
+struct Part {
+  py::object values;
+  py::object error;
 };
 
-Generation evaluate_next(Strategy& strategy, py::handle first_part) {
-  Array<double> points({strategy.popsize(), strategy.box().coordinates()});
-  const Matrix<double> rows = mutable_matrix(points);
-  locked(strategy, rows.rows, [&] { strategy.ask(rows, {}); });
+// With `to_values`, `evaluate` is a vectorized objective. Otherwise it returns a part itself.
+Part first_part(py::handle evaluate, py::handle to_values, const Array<double>& points) {
   try {
-    return {points, first_part(points)};
+    if (to_values.is_none()) {
+      const py::tuple part = evaluate(points);
+      return {part[0], part[1]};
+    }
+    const py::ssize_t rows = points.shape(0);
+    Array<double> copy({rows, points.shape(1)});
+    std::copy_n(points.data(), points.size(), copy.mutable_data());
+    const py::object returned = call(evaluate, copy);
+    // A subclass, such as a masked array, may mean more than its data.
+    if (Py_TYPE(returned.ptr()) == Py_TYPE(copy.ptr()) && py::isinstance<Array<double>>(returned)) {
+      const auto array = py::reinterpret_borrow<Array<double>>(returned);
+      const bool aligned = (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
+      if (aligned && array.ndim() == 1 && array.size() == rows) return {returned, py::none()};
+    }
+    return {to_values(returned, rows), py::none()};
   } catch (const py::error_already_set& error) {
-    return {points, py::make_tuple(Array<double>(0), with_traceback(error))};
+    return {Array<double>(0), with_traceback(error)};
   }
 }
 
-// The generation's values if all are there, finite and above the target; otherwise none.
-std::span<const double> ordinary_values(const Generation& generation, double target) {
-  const py::object array = generation.part[0];
-  if (!generation.part[1].is_none() || !py::isinstance<Array<double>>(array)) return {};
-  const auto values = view(py::reinterpret_borrow<Array<double>>(array));
+// The values of `rows` points if all are there, finite and above the target; otherwise none.
+std::span<const double> ordinary_values(const Part& part, std::size_t rows, double target) {
+  if (!part.error.is_none() || !py::isinstance<Array<double>>(part.values)) return {};
+  const auto values = view(py::reinterpret_borrow<Array<double>>(part.values));
   const auto ordinary = [&](double value) { return target < value && value < kInfinity; };
-  const bool whole = values.size() == matrix(generation.points).rows;
+  const bool whole = values.size() == rows;
   return whole && std::ranges::all_of(values, ordinary) ? values : std::span<const double>();
 }
 
 constexpr std::size_t kColumns = 6;  // nit, nfev, run, best value, latest value and step size.
 
-py::tuple cruise(Strategy& strategy, py::handle first_part, const py::tuple& row,
-                 std::size_t generations, double seconds, double target) {
+py::tuple cruise(Strategy& strategy, py::handle evaluate, py::handle to_values,
+                 const py::tuple& row, std::size_t generations, double seconds, double target) {
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   auto [nit, nfev, run, best, latest] =
       row.cast<std::tuple<double, double, double, double, double>>();
   std::vector<double> rows;
   double lowest = kInfinity;
   std::vector<double> best_x(strategy.box().coordinates());
-  while (true) {
-    const Generation generation = evaluate_next(strategy, first_part);
-    const Matrix<const double> points = matrix(generation.points);
-    const std::span<const double> values = ordinary_values(generation, target);
-    const bool last = rows.size() / kColumns + 1 >= generations || Clock::now() >= deadline;
-    const bool told = !values.empty() && !last &&
+  Array<double> array({strategy.popsize(), best_x.size()});
+  const Matrix<double> blank = mutable_matrix(array);
+  const Matrix<const double> points = matrix(array);
+  py::object eventful = py::none();
+  while (rows.size() < generations * kColumns) {
+    locked(strategy, points.rows, [&] { strategy.ask(blank, {}); });
+    const Part part = first_part(evaluate, to_values, array);
+    const std::span<const double> values = ordinary_values(part, points.rows, target);
+    const bool told = !values.empty() && Clock::now() < deadline &&
                       locked(strategy, points.rows, [&] { return strategy.tell(points, values); });
     if (!told || locked(strategy, 1, [&] { return strategy.stop().any(); })) {
-      const Array<double> table({rows.size() / kColumns, kColumns}, rows.data());
-      return py::make_tuple(table, lowest, copy_to_array(best_x), generation.points,
-                            generation.part, told);
+      eventful = py::make_tuple(array, py::make_tuple(part.values, part.error), told);
+      break;
     }
     const auto winner = std::ranges::min_element(values);
     if (*winner < lowest) {
@@ -128,6 +145,8 @@ py::tuple cruise(Strategy& strategy, py::handle first_part, const py::tuple& row
     const double sigma = locked(strategy, 1, [&] { return strategy.sigma(); });
     rows.insert(rows.end(), {nit, nfev, run, std::min(best, lowest), *winner, sigma});
   }
+  const Array<double> table({rows.size() / kColumns, kColumns}, rows.data());
+  return py::make_tuple(table, lowest, copy_to_array(best_x), eventful);
 }
 
 void bind(py::module_& module) {
@@ -136,8 +155,8 @@ void bind(py::module_& module) {
   module.def("call_compiled", call_compiled, py::arg("address"), py::arg("data"),
              py::arg("count_first"), py::arg("wide_count"), py::arg("takes_data"), exact("points"),
              py::arg("nanoseconds"), py::arg("threads"));
-  module.def("cruise", cruise, py::arg("strategy"), py::arg("first_part"), py::arg("row"),
-             py::arg("generations"), py::arg("seconds"), py::arg("target"));
+  module.def("cruise", cruise, py::arg("strategy"), py::arg("evaluate"), py::arg("to_values"),
+             py::arg("row"), py::arg("generations"), py::arg("seconds"), py::arg("target"));
 }
 
 const KernelGroup kGroup("objective", bind);

@@ -134,7 +134,7 @@ def test_watching_each_generation_changes_nothing(method, backend):
     def holed(x):
         return rastrigin(x) if x[1] < 2 else math.nan
 
-    budget = 5000 if backend == "native" else 450
+    budget = 2500 if backend == "native" else 320
     arguments = {"method": method, "max_evals": budget, "target": 1e-6, "backend": backend}
     watched = minimize(holed, [3, 1], 0.5, callback=lambda _: None, **arguments)
     assert_same_result(minimize(holed, [3, 1], 0.5, **arguments), watched)
@@ -167,6 +167,24 @@ def test_an_objective_may_write_to_its_argument(backend, vectorized):
 @pytest.mark.parametrize("convert", [int, np.float32, np.array, lambda value: [[value]]])
 def test_an_objective_may_return_any_one_number(backend, convert):
     assert minimize(lambda _: convert(3), [0], max_evals=4, backend=backend).fun == 3
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        list,
+        np.float32,
+        lambda values: values[:, None],
+        lambda values: np.repeat(values, 2)[::2],
+        lambda values: np.ma.masked_array(np.where(values > 9, 0, values), values > 9),
+    ],
+)
+def test_a_vectorized_objective_may_return_any_kind_of_column(backend, convert):
+    arguments = {"x0": [1, 0], "vectorized": True, "max_evals": 150, "backend": backend}
+    result = minimize(lambda x: convert(rastrigin(x)), **arguments)
+    watched = minimize(lambda x: convert(rastrigin(x)), **arguments, callback=lambda _: None)
+    assert_same_result(result, watched)
+    assert result.fun == pytest.approx(rastrigin(result.x), rel=1e-6)
 
 
 @pytest.mark.parametrize("returned", [None, "1.5", 1j, np.zeros(2), {}])

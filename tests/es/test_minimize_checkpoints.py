@@ -1,5 +1,6 @@
 """A search that is broken off and resumed ends as an unbroken one does."""
 
+import copy
 import hashlib
 import io
 import math
@@ -38,6 +39,8 @@ def saved_as(request, monkeypatch):
     interval = 0 if request.param == "states" else math.inf
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", interval)
     monkeypatch.setattr(checkpoint, "_WORK_PER_SAVE", 0)
+    # An exception saves too, so the files on the way would never be read.
+    monkeypatch.setattr(checkpoint.Checkpoint, "save_if_due", lambda _: None)
 
 
 def assert_resumes(fun, path, **arguments):
@@ -64,6 +67,7 @@ def test_interruptions_change_nothing_and_repeat_no_evaluation(method, path):
     "changes",
     [
         {"constraints": {"type": "ineq", "fun": lambda x: x.sum() - 1}},
+        {"constraints": {"type": "ineq", "fun": lambda x: x[0] - 1}, "method": "snes"},
         {"integrality": [1, 0], "log_scale": [0, 1], "bounds": (0, 9), "restarts": "bipop"},
         {"x0": [1e-12, 2], "sigma0": None, "max_evals": None},
         {"sigma0": 1e4, "target": 2.0, "options": {"popsize": 9, "covariance": np.eye(2)}},
@@ -123,6 +127,26 @@ def test_the_checkpoint_of_another_search_is_refused_and_kept(name, value, path)
     with pytest.raises(ValueError, match=f"cannot resume.*: it .*{name}"):
         minimize(rastrigin, checkpoint=path, **SEARCH | {name: value})
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_the_checkpoint_of_other_data_is_refused(part, path):
+    def search(data):
+        args = (data[0], {"name": data[1], "rows": [data[2], data[3]]}, object())
+        return minimize(lambda x, *_: sphere(x), args=args, checkpoint=path, **SEARCH)
+
+    data = [np.arange(5000.0), "a.csv", 0.5, np.array(["x", None])]
+    assert_same_result(search(data), search(copy.deepcopy(data)))
+    data[part] = [np.where(data[0] == 2500, 0, data[0]), "b.csv", 0.6, np.array(["y", None])][part]
+    with pytest.raises(ValueError, match="another args"):
+        search(data)
+
+
+@pytest.mark.usefixtures("saved_as")
+def test_a_new_target_that_the_file_already_meets_is_a_success(path):
+    search = SEARCH | {"max_evals": 1 + 10 * 6, "checkpoint": path}
+    first = minimize(rastrigin, **search)
+    assert minimize(never_called, target=first.fun, **search).success
 
 
 def test_a_damaged_file_is_refused_and_kept(path):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from mcext._core.covariance import Strategy
 
 _Part: TypeAlias = tuple[NDArray[np.float64], BaseException | None]
+_Eventful: TypeAlias = tuple[NDArray[np.float64], _Part, bool]
 
 def call_each(
     function: Callable[[NDArray[np.float64]], Any],
@@ -27,9 +28,10 @@ def call_compiled(
 ) -> tuple[NDArray[np.float64], float]: ...
 def cruise(
     strategy: Strategy,
-    first_part: Callable[[NDArray[np.float64]], _Part],
+    evaluate: Callable[[NDArray[np.float64]], Any],
+    to_values: Callable[[Any, int], NDArray[np.float64]] | None,
     row: tuple[int, int, int, float, float],
     generations: int,
     seconds: float,
     target: float,
-) -> tuple[NDArray[np.float64], float, NDArray[np.float64], NDArray[np.float64], _Part, bool]: ...
+) -> tuple[NDArray[np.float64], float, NDArray[np.float64], _Eventful | None]: ...

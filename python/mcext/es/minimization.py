@@ -106,7 +106,9 @@ def minimize(
     )
     objective = Objective(problem, fun, args, vectorized, errors)
     seeded = isinstance(rng, numbers.Integral)
-    saved = None if checkpoint is None else Checkpoint(checkpoint, problem, method, seeded)
+    saved = None
+    if checkpoint is not None:
+        saved = Checkpoint(checkpoint, problem, method, objective.args, seeded)
     bar = Progress(progress, problem.limits.max_evals, "evaluations")
     session = Session(problem, partial(_make_method, method), saved)
     return session.run(objective, check_workers(workers), callback, bar)

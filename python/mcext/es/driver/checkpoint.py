@@ -6,6 +6,7 @@ So it can be written at any moment, in the middle of a generation too.
 
 import hashlib
 import json
+import numbers
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -23,17 +24,20 @@ from mcext.es.driver.record import Found, Record
 
 SAVE_SECONDS = 0.1
 _WORK_PER_SAVE = 20  # Saves are spaced so that they take at most 1 part in this many of the time.
+_DEEPEST_ARGUMENT = 6  # A list may hold itself.
 
 
 class Checkpoint:
     """One file. `seed` and `state` are what it held; `state` is None before any safe point."""
 
-    def __init__(self, path: PathLike, problem: Problem, method: str, seeded: bool) -> None:
+    def __init__(
+        self, path: PathLike, problem: Problem, method: str, args: Any, seeded: bool
+    ) -> None:
         if not isinstance(path, (str, os.PathLike)):
             raise TypeError(f"checkpoint must be a path, not {path!r}")
         # Resolved now, since the objective may change the working directory.
         self._path = Path(path).expanduser().resolve()
-        self._settings = _settings(problem, method)
+        self._settings = _settings(problem, method) | {"args": _digest_of_data(args)}
         self._saved = self._read(problem, seeded) if self._path.exists() else self._blank(problem)
         self.seed: int = self._saved["seed"]
         self.state: dict[str, Any] | None = self._saved["state"]
@@ -134,6 +138,25 @@ def _settings(problem: Problem, method: str) -> dict[str, str]:
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def _digest_of_data(data: Any, depth: int = 0) -> str:
+    """Covers numbers, text, paths and arrays, and containers of them. Other objects are alike."""
+    if isinstance(data, (str, bytes, os.PathLike, numbers.Number)):
+        return _digest(ascii(str(data)).encode())
+    if hasattr(type(data), "__array__"):
+        try:
+            array = np.asarray(data)
+        except (TypeError, ValueError, RuntimeError):  # Such as a tensor on a GPU.
+            return ""
+        if not array.dtype.hasobject:
+            return _digest(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        data = array.ravel().tolist()
+    items = data.items() if isinstance(data, dict) else data
+    if not isinstance(data, (dict, list, tuple)) or depth == _DEEPEST_ARGUMENT:
+        return ""
+    digests = [_digest_of_data(item, depth + 1) for item in items]
+    return _digest(",".join(sorted(digests) if isinstance(data, dict) else digests).encode())
 
 
 def _describe(option: Any) -> Any:

@@ -1,5 +1,7 @@
 """The coordinates that a search runs in: the user's, but for the logarithm of log-scaled ones."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -10,7 +12,7 @@ from mcext.es.bounds import (
     Bounds,
     Floats,
     Space,
-    per_coordinate,
+    read_flags,
     read_space,
 )
 
@@ -31,31 +33,35 @@ class Coordinates:
         log_scale: ArrayLike | None,
     ) -> None:
         self.user = user = read_space(x0, 1.0 if sigma0 is None else sigma0, bounds, integrality)
-        flags = _checks.float_array("log_scale", False if log_scale is None else log_scale)
-        _checks.everywhere("log_scale", flags, (flags == 0) | (flags == 1), "True or False")
-        self.logged = per_coordinate("log_scale", flags, user.x0.size).astype(np.bool_)
-        _checks.everywhere("x0", user.x0, (user.x0 > 0) | ~self.logged, "positive on a log scale")
-        self._plain = not (self.logged | user.integer).any()
-        start, low, high = map(self._to_search, (user.x0, user.low, user.high))
-        steps = self._default_steps(low, high) if sigma0 is None else user.sigma0
-        self.search = Space(start, steps, low, high, user.integer & ~self.logged)
-        self.doubtful = np.flatnonzero(is_tiny(steps, low, high) if sigma0 is None else [])
+        self.logged = read_flags("log_scale", log_scale, user.x0.size)
+        self.plain = not np.count_nonzero(self.logged | user.integer)
+        """Whether the objective sees the points as they are."""
+        self.search = user if log_scale is None else self._with_logarithms()
+        self.doubtful = np.empty(0, np.intp)
         """The coordinates whose default step may be too small to have any effect."""
+        if sigma0 is None:
+            low, high = self.search.low, self.search.high
+            self.search = replace(self.search, sigma0=self._default_steps(low, high))
+            self.doubtful = np.flatnonzero(is_tiny(self.search.sigma0, low, high))
 
     def to_user(self, points: Floats) -> Floats:
         """Points as the objective sees them: perhaps the same array."""
-        if self._plain:
+        if self.plain:
             return points
         points = points.copy()
         logs = np.clip(points[..., self.logged], -_LARGEST_LOG, _LARGEST_LOG)
         points[..., self.logged] = np.exp(np.ascontiguousarray(logs))
         return self.user.nearest(points)
 
-    def _to_search(self, vector: Floats) -> Floats:
-        if not self.logged.any():
-            return vector
+    def _with_logarithms(self) -> Space:
+        user, logged = self.user, self.logged
+        _checks.everywhere("x0", user.x0, (user.x0 > 0) | ~logged, "positive on a log scale")
         with np.errstate(divide="ignore"):
-            return np.where(self.logged, np.log(np.maximum(vector, 0)), vector)
+            start, low, high = (
+                np.where(logged, np.log(np.maximum(vector, 0)), vector)
+                for vector in (user.x0, user.low, user.high)
+            )
+        return Space(start, user.sigma0, low, high, user.integer & ~logged)
 
     def _default_steps(self, low: Floats, high: Floats) -> Floats:
         """The size of each coordinate of x0, which says more about its scale than wide bounds."""

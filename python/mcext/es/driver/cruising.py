@@ -13,20 +13,23 @@ class CruisingSearch(StrategySearch):
     def step(self, strategy: Strategy) -> None:
         """Some generations; the last is left for `end_iteration`, as a single one is."""
         evaluator, record = self.evaluator, self.evaluator.record
-        if evaluator.shortcut is None or (generations := self._free_generations(strategy)) < 2:
-            return super().step(strategy)
-        rows, lowest, best_x, points, part, told = self.problem.engine.objective.cruise(
-            strategy._kernel,
-            evaluator.shortcut,
-            record.row(),
-            generations,
-            evaluator.seconds_to_pause(),
-            evaluator.target,
-        )
-        if len(rows):
-            record.add_iterations(rows, Found(0.0, lowest, best_x))
-        values = evaluator(points, begun=part)
-        return None if told else strategy.tell(points, values)
+        objective = evaluator.shortcut
+        while objective is not None and (generations := self._free_generations(strategy)) > 0:
+            rows, lowest, best_x, eventful = self.problem.engine.objective.cruise(
+                strategy._kernel,
+                *objective.for_kernel(),
+                record.row(),
+                generations,
+                evaluator.seconds_to_pause(),
+                evaluator.target,
+            )
+            if len(rows):
+                record.add_iterations(rows, Found(0.0, lowest, best_x), strategy)
+            if eventful is not None:
+                points, part, told = eventful
+                values = evaluator(points, begun=objective.forgiving(part, len(points)))
+                return None if told else strategy.tell(points, values)
+        return super().step(strategy)
 
     def _free_generations(self, strategy: Strategy) -> int:
         """How many may pass before anything needs a closer look."""
@@ -37,6 +40,6 @@ class CruisingSearch(StrategySearch):
             return 0
         return min(
             self.evaluator.remaining // popsize,
-            record.history.next_shape - record.nit,
-            self.stop_rule.max_generations - strategy.generation,
+            max(1, record.history.next_shape - record.nit),
+            self.stop_rule.max_generations - strategy.generation - 1,
         )

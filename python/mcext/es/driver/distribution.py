@@ -37,7 +37,7 @@ class WorkerSource:
         if error is None:
             yield np.concatenate(outputs), None
         else:
-            yield self._objective.failed_batch(error, len(points))
+            yield self._objective.forgiving((np.empty(0), error), len(points))
 
     def _tasks(self, points: Floats, strategy: Any) -> Iterator[Any]:
         size = self.pool.size

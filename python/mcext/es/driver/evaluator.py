@@ -44,8 +44,8 @@ class Evaluator:
         self.slack = np.empty((0, 0))
         """The constraints' values in the last batch, a row a point; at least 0 where they hold."""
         unwatched = callback is None and problem.inequalities is None
-        self.shortcut = source.first_part if unwatched and isinstance(source, Objective) else None
-        """Evaluates without any bookkeeping; None if something must see every generation."""
+        self.shortcut = source if unwatched and isinstance(source, Objective) else None
+        """To evaluate without any bookkeeping; None if something must see every generation."""
         self._parts = source.parts
         self._callback = callback
         self._progress = progress
@@ -84,7 +84,7 @@ class Evaluator:
         parts = self._parts(points, strategy) if begun is None else self._continue(points, begun)
         outputs = self._outputs(points, parts)
         # Only now, so that the points evaluated do not depend on the workers.
-        if record.best.value <= self.target and not record.best.violation:
+        if record.has_reached(self.target):
             self.ended_by = self._target_name
         if len(outputs) < wanted:
             raise self._over("max_evals")

@@ -39,10 +39,10 @@ class Objective:
         self.vectorized = _checks.flag("vectorized", vectorized)
         self.compiled = is_compiled(fun)
         self._errors = _check_errors(errors)
-        self._to_user = problem.coordinates.to_user
+        self._coordinates = problem.coordinates
         self._constraints = problem.inequalities
         self._engine = problem.engine
-        args = args if isinstance(args, tuple) else (args,)
+        self.args = args = args if isinstance(args, tuple) else (args,)
         if self.compiled:
             if args or vectorized:
                 raise ValueError("a compiled fun takes one point, and neither args nor vectorized")
@@ -53,34 +53,36 @@ class Objective:
 
     def parts(self, points: Floats, strategy: Any = None) -> Iterable[Part]:
         """See `Source`."""
-        return (self.first_part(points),) if self.vectorized else self._point_by_point(points)
+        return (self._first_part(points),) if self.vectorized else self._point_by_point(points)
 
-    def first_part(self, points: Floats) -> Part:
-        """The first of `parts`."""
-        if not self.vectorized:
-            return self._first_rows(self._to_user(points))
-        part = self.whole_batch(points)
-        return part if part[1] is None else self.failed_batch(part[1], len(points))
+    def for_kernel(self) -> tuple[Callable[[Floats], Any], Callable[[Any, int], Floats] | None]:
+        """The `evaluate` and `to_values` of the kernel `cruise`, if there are no constraints."""
+        direct = self.vectorized and self._coordinates.plain
+        return (self._fun, _one_value_a_row) if direct else (self._first_part, None)
+
+    def _first_part(self, points: Floats) -> Part:
+        if self.vectorized:
+            return self.forgiving(self.whole_batch(points), len(points))
+        return self._first_rows(self._coordinates.to_user(points))
 
     def whole_batch(self, points: Floats) -> Part:
         """One call of a vectorized function. An exception is passed on, listed or not."""
-        points = self._to_user(points)
+        points = self._coordinates.to_user(points)
         try:
-            returned = self._fun(points.copy())
+            values = _one_value_a_row(self._fun(points.copy()), len(points))
         except BaseException as error:
             return np.empty(0), error
-        values = _one_value_a_row(returned, len(points))
         return (values, None) if self._constraints is None else self._add_slacks(points, values)
 
-    def failed_batch(self, error: BaseException, rows: int) -> Part:
-        """Nothing tells which row raised, so a listed exception fails them all."""
-        if not isinstance(error, self._errors):
-            return np.empty(0), error
+    def forgiving(self, part: Part, rows: int) -> Part:
+        """Nothing tells which row of a batch raised, so a listed exception fails them all."""
+        if not (self.vectorized and isinstance(part[1], self._errors)):
+            return part
         shape = rows if self._constraints is None else (rows, 1 + self._constraints.count)
         return np.full(shape, math.nan), None
 
     def _point_by_point(self, points: Floats) -> Iterator[Part]:
-        points = self._to_user(points)
+        points = self._coordinates.to_user(points)
         while True:
             outputs, error = part = self._first_rows(points)
             yield part

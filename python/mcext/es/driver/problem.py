@@ -92,4 +92,4 @@ class Problem:
     def integrality(self) -> NDArray[np.bool_] | None:
         """Which search coordinates are whole numbers, if any are."""
         integer = self.coordinates.search.integer
-        return integer if integer.any() else None
+        return integer if np.count_nonzero(integer) else None

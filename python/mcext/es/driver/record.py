@@ -31,7 +31,7 @@ class Record:
         self.highest = -math.inf  # The highest finite value of the opening.
         self.varies = False
         self.runs: list[dict[str, Any]] = []
-        self.history = History(int(space.free.sum()))
+        self.history = History(int(np.count_nonzero(space.free)))
         self._label: dict[str, Any] | None = None
         self._run_began = 0
 
@@ -48,6 +48,9 @@ class Record:
     def in_opening(self) -> bool:
         """Whether the objective's variation is still being judged."""
         return not self.varies or self.nfev < _OPENING
+
+    def has_reached(self, target: float) -> bool:
+        return self.best.value <= target and not self.best.violation
 
     def add(self, points: Floats, outputs: Floats) -> None:
         """Takes the outputs of the first of `points`; there is at least one."""
@@ -104,11 +107,11 @@ class Record:
         self.history.add(self.row(), strategy)
         self.latest = math.inf
 
-    def add_iterations(self, rows: Floats, best: Found) -> None:
+    def add_iterations(self, rows: Floats, best: Found, strategy: Strategy) -> None:
         """Whole iterations after the opening, with no failure, as rows of the history."""
         self.nit, self.nfev = int(rows.item(-1, 0)), int(rows.item(-1, 1))
-        self.history.add_rows(rows)
         self.offer(best)
+        self.history.add_rows(rows, self.row(), strategy)
 
     def begin_run(self, method: str, popsize: int | None) -> None:
         self._label = {"method": method, "popsize": popsize}

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from mcext.es.driver.confirmation import UNREPRODUCED
 from mcext.es.driver.problem import Problem
 from mcext.es.driver.record import Found, Record
 
@@ -17,6 +18,7 @@ _ENDINGS = {
     "callback": "The callback raised StopIteration.",
     "exception": "Ended by an exception.",
 }
+_STALLED = 'It may have stalled on an edge or in a valley, which method="cma" can follow.'
 _STATUS = {"max_evals": 1, "time_limit": 1, "callback": 99}
 _OTHER_FAILURE = 2
 _RUNS_PRINTED = 5
@@ -41,14 +43,17 @@ def final_result(problem: Problem, record: Record, ended_by: str | None) -> "Opt
     """`ended_by` is None if the method ended by itself."""
     last_row = record.row()
     record.end_run([ended_by or ""], converged=False)
-    flaw = _flaw(record)
+    flaw, target = _flaw(record), problem.limits.target
+    if ended_by != "exception" and target is not None and record.has_reached(target):
+        ended_by = "target"  # A checkpoint may hold the point already.
     settled = flaw is None and any(_settled(run) for run in record.runs)
-    success = settled if problem.limits.target is None else ended_by == "target"
+    success = settled if target is None else ended_by == "target"
     success = success and ended_by != "exception"
     words = [_ENDINGS.get(ended_by or "")]
     if ended_by not in ("target", "unbounded"):
         words += [flaw or _account_of_runs(record.runs)]
-        words += ["The target was not reached."] * (problem.limits.target is not None)
+        words += [_STALLED] * (not settled and any(UNREPRODUCED in r["stop"] for r in record.runs))
+        words += ["The target was not reached."] * (target is not None)
     result = intermediate_result(problem, record)
     result.update(
         success=success,

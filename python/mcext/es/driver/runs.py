@@ -8,19 +8,22 @@ from typing import Any, Protocol
 import numpy as np
 
 from mcext.es.bounds import LARGEST_STEP, SMALLEST_STEP, Floats
+from mcext.es.driver.confirmation import Confirmation
 from mcext.es.driver.evaluator import Evaluator
 from mcext.es.driver.lagrangian import Lagrangian, feasible_first
 from mcext.es.driver.problem import Problem
 from mcext.es.driver.restarts import Plan, RestartSchedule, Spent
-from mcext.es.driver.stopping import StopRule, converged
+from mcext.es.driver.stopping import StopRule
 from mcext.es.methods import METHODS
 from mcext.es.strategy import Strategy
 
 _SHRINK = 0.25
-_MAX_SHRINKS = 40
+_RETURN_STEP = 0.1  # Of the last start's step, for a run that goes back to its best point.
+_MAX_RETURNS = 40
 _HOPELESS_RUNS = 4
 # These keep survivors or narrow so fast that a penalty which is still being learned misleads them.
 _NEED_FIXED_RANKING = ("simple", "ga", "elite-cma")
+_FOLLOW_EDGES = ("cma", "xnes")
 
 
 class Method(Protocol):
@@ -55,6 +58,9 @@ class StrategySearch:
         self.spent: list[Spent] = []
         self.stop_rule = StopRule(problem, evaluator.record)
         self._strategy: Strategy | None = None
+        self._fixed_ranking = method in _NEED_FIXED_RANKING or problem.options.get("elitist")
+        turns = method in _FOLLOW_EDGES and problem.options.get("learn_covariance", True)
+        self._may_stall = not turns or (self._fixed_ranking and problem.inequalities is not None)
         boxed = problem.coordinates.search.has_box
         self._bounds = SimpleNamespace(lb=problem.lower, ub=problem.upper) if boxed else None
         if problem.coordinates.doubtful.size:  # Evaluations will come before the first run.
@@ -88,9 +94,9 @@ class StrategySearch:
 
     def penalised(self, values: Floats, slacks: Floats) -> Floats:
         """What to tell the strategy of a generation with constraints."""
-        if self.method in _NEED_FIXED_RANKING or self.problem.options.get("elitist"):
-            return feasible_first(values, slacks)
-        return self._lagrangian(values, slacks)
+        if self._may_stall:
+            self._confirmation.watch(values, slacks)
+        return (feasible_first if self._fixed_ranking else self._lagrangian)(values, slacks)
 
     def run(self) -> None:
         """See `Method`."""
@@ -111,7 +117,8 @@ class StrategySearch:
 
     def begin(self, plan: Plan, label: str | None = None) -> None:
         """Starts a run. The first evaluates x0, so that no result is worse than the start."""
-        self._began, self._shrinks = self.evaluator.record.nfev, 0
+        self._began, self._returns = self.evaluator.record.nfev, 0
+        self._confirmation = Confirmation()
         strategy = self._launch(plan)
         self.evaluator.begin_run(label or self.method, strategy.popsize)
         if self._began == 0:
@@ -129,14 +136,16 @@ class StrategySearch:
         while True:
             record.latest = math.inf
             self.step(strategy)
-            blank = record.latest == math.inf
+            level = record.latest
             evaluator.end_iteration(strategy)
-            if blank and self._is_lost(strategy):
-                strategy = self._shrink(strategy)
+            if level == math.inf and self._is_lost(strategy):
+                strategy = self._return_to_best(_SHRINK * strategy.stds)
             elif reasons := self.reasons_to_stop(strategy):
-                break
+                if reasons := self._upheld(strategy, reasons, level):
+                    break
+                strategy = self._return_to_best(_RETURN_STEP * self._plan.sigma0)
             self.mark_safe_point()
-        evaluator.end_run(reasons, converged(reasons))
+        evaluator.end_run(reasons, self.stop_rule.converged(strategy, reasons))
         self.spent.append(Spent(strategy.popsize, record.nfev - self._began, self._plan.small))
         self._strategy = None
 
@@ -150,15 +159,28 @@ class StrategySearch:
 
     def _is_lost(self, strategy: Strategy) -> bool:
         """Whether it finds no finite value, although a point with one is known."""
-        if self._shrinks == _MAX_SHRINKS or not self.evaluator.record.best_f < math.inf:
+        if self._returns >= _MAX_RETURNS or not self.evaluator.record.best_f < math.inf:
             return False
         return strategy.best_f == math.inf or "tolnan" in strategy.stop()
 
-    def _shrink(self, strategy: Strategy) -> Strategy:
+    def _upheld(self, strategy: Strategy, reasons: list[str], level: float) -> list[str]:
+        """The reasons of a run that stopped at the value `level`; none if it must try again."""
+        rule, confirmation = self.stop_rule, self._confirmation
+        constrained = self.problem.inequalities is not None
+        if not constrained:
+            if self._returns < _MAX_RETURNS and rule.is_astray(reasons, level):
+                return []
+            confirmation.lowest = level
+        suspect = self._may_stall and (constrained or rule.has_collapsed(strategy))
+        if confirmation.attempts or (suspect and rule.converged(strategy, reasons)):
+            return confirmation.end_attempt(rule.resolution())
+        return reasons
+
+    def _return_to_best(self, steps: Floats) -> Strategy:
         record = self.evaluator.record
         anchor = record.run_best if record.run_best.value < math.inf else record.best
-        steps = np.clip(_SHRINK * strategy.stds, SMALLEST_STEP, LARGEST_STEP)
-        self._shrinks += 1
+        steps = np.clip(steps, SMALLEST_STEP, LARGEST_STEP)
+        self._returns += 1
         return self._launch(
             replace(self._plan, x0=anchor.x, sigma0=steps, seed=self._plan.seed + 1)
         )
@@ -171,7 +193,8 @@ class StrategySearch:
                 "plan": vars(self._plan),
                 "strategy": self._strategy.state(),
                 "lagrangian": self._lagrangian.state(),
-                "counts": [self._began, self._shrinks],
+                "confirmation": dict(vars(self._confirmation)),
+                "counts": [self._began, self._returns],
             }
         return state
 
@@ -181,4 +204,5 @@ class StrategySearch:
         if run := state.get("run"):
             self._launch(Plan(**run["plan"])).restore(run["strategy"])
             self._lagrangian.restore(run["lagrangian"])
-            self._began, self._shrinks = run["counts"]
+            self._confirmation = Confirmation(**run["confirmation"])
+            self._began, self._returns = run["counts"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from mcext.es.driver.confirmation import REPRODUCED
 from mcext.es.driver.problem import UNLIMITED, Problem
 from mcext.es.driver.record import Record
 from mcext.es.strategy import Strategy
@@ -12,11 +13,11 @@ _VALUE_TOLERANCES = ("tolfun", "tolfunhist")
 _TOLX = 1e-11
 _MAX_GROWTH = 1e15  # A step that was guessed may have to grow by far more than the usual 1e3.
 _TARGET_SHARE = 1e-3  # Values have not settled while they differ by this share of the way left.
-
-
-def converged(reasons: Collection[str]) -> bool:
-    """Whether a run settled, at a point or on a plateau."""
-    return not CONVERGED.isdisjoint(reasons) or "tolflatfitness" in reasons
+_LEVEL_VALUES = frozenset({*_VALUE_TOLERANCES, "tolflatfitness"})
+_OUT_OF_DIGITS = frozenset({"noeffectaxis", "noeffectcoord"})
+_SETTLED = (CONVERGED - _OUT_OF_DIGITS) | _LEVEL_VALUES | {REPRODUCED}
+_NARROWED, _COLLAPSED = 1e-3, 1e-9
+_SAME_VALUE, _ROUNDING = 1e-6, 1e-13
 
 
 class StopRule:
@@ -42,7 +43,43 @@ class StopRule:
             return ["maxiter"] if strategy.generation >= self.max_generations else []
         if self._defaults and not reasons.keys().isdisjoint(self._defaults):
             reasons = self._at_scale(strategy)
+        if list(reasons) == ["tolx"] and "tolx" not in self._problem.options:
+            # The initial step may have been far too long, so the values must have settled too.
+            settled = "tolfunhist" in _reasons_with(strategy, tolfunhist=self.resolution())
+            return ["tolx"] * settled
         return list(reasons)
+
+    def converged(self, strategy: Strategy, reasons: Collection[str]) -> bool:
+        """Whether a run settled, at a point or on a plateau."""
+        if not _SETTLED.isdisjoint(reasons):
+            return True
+        # A step that is lost in the rounding of x from the start says nothing of the optimum.
+        return not _OUT_OF_DIGITS.isdisjoint(reasons) and min(self._steps(strategy)) < _NARROWED
+
+    def has_collapsed(self, strategy: Strategy) -> bool:
+        """Whether the steps are far shorter than they get at a smooth optimum, as in a stall."""
+        return max(self._steps(strategy)) < _COLLAPSED
+
+    def _steps(self, strategy: Strategy) -> list[float]:
+        """Each free coordinate's standard deviation, in initial steps."""
+        free = self._problem.coordinates.search.free
+        return list(strategy.stds[free] / self._problem.sigma0[free])
+
+    def is_astray(self, reasons: Collection[str], level: float) -> bool:
+        """Whether a run found the best point so far, but settled at `level`, away from it."""
+        best = self._record.best_f
+        if _LEVEL_VALUES.isdisjoint(reasons) or self._record.run_best.value > best:
+            return False
+        return level - best > self.resolution()
+
+    def resolution(self) -> float:
+        """How far apart the values of two runs that found the same optimum may lie."""
+        best, options = self._record.best_f, self._problem.options
+        if not math.isfinite(best):
+            return 0.0
+        scale = min(abs(self._record.highest - best), max(1.0, abs(best)))
+        asked = max(float(options.get(name) or 0) for name in _VALUE_TOLERANCES)
+        return _SAME_VALUE * scale + _ROUNDING * abs(best) + 10 * asked
 
     def _at_scale(self, strategy: Strategy) -> dict[str, float]:
         record, target = self._record, self._problem.limits.target
@@ -50,9 +87,14 @@ class StopRule:
         variation = record.highest - record.best_f
         scale = min(1.0, variation) if variation >= 0 else 1.0
         way_left = math.inf if target is None else abs(record.run_best.value - target)
-        strategy.set_tolerances(
-            **{name: min(scale * size, _TARGET_SHARE * way_left) for name, size in usual.items()}
-        )
-        reasons = strategy.stop()
-        strategy.set_tolerances(**usual)
-        return reasons
+        scaled = {name: min(scale * size, _TARGET_SHARE * way_left) for name, size in usual.items()}
+        return _reasons_with(strategy, **scaled)
+
+
+def _reasons_with(strategy: Strategy, **tolerances: float) -> dict[str, float]:
+    """What `stop` would say with other tolerances."""
+    usual = strategy.tolerances
+    strategy.set_tolerances(**tolerances)
+    reasons = strategy.stop()
+    strategy.set_tolerances(**{name: usual[name] for name in tolerances})
+    return reasons

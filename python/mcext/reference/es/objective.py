@@ -64,34 +64,38 @@ def call_compiled(
 
 def cruise(
     strategy: Strategy,
-    first_part: Callable[[Floats], Part],
+    evaluate: Callable[[Floats], Any],
+    to_values: Callable[[Any, int], Floats] | None,
     row: tuple[int, int, int, float, float],
     generations: int,
     seconds: float,
     target: float,
-) -> tuple[Floats, float, Floats, Floats, Part, bool]:
-    """Asks, evaluates and tells, up to the last generation allowed or the first eventful one.
+) -> tuple[Floats, float, Floats, tuple[Floats, Part, bool] | None]:
+    """Asks, evaluates and tells `generations` times, or up to the first eventful generation.
 
-    Returns the history's rows after `row` for the generations before that one, with their lowest
-    value and its point; then its own points, their first part, and whether it was told.
+    With `to_values`, `evaluate` is a vectorized objective. Otherwise it returns a `Part` itself.
+    Returns the history's rows after `row` for the uneventful generations, with their lowest value
+    and its point; then any eventful one's points, their first part, and whether it was told.
     """
     deadline = time.monotonic() + seconds
     nit, nfev, run, best, _ = row
     rows: list[tuple[float, ...]] = []
     lowest, best_x = math.inf, strategy.point_at_mean()
-    while True:
+    while len(rows) < generations:
         points = np.empty((strategy.popsize, best_x.size))
         strategy.ask(points)
         try:
-            values, error = first_part(points)
+            returned = evaluate(points.copy())
+            values, error = (to_values(returned, len(points)), None) if to_values else returned
         except BaseException as raised:
             values, error = np.empty(0), raised
         ordinary = len(values) == len(points) and ((target < values) & (values < math.inf)).all()
-        last = len(rows) + 1 >= generations or time.monotonic() >= deadline
-        told = bool(ordinary and error is None and not last and strategy.tell(points, values))
+        in_time = time.monotonic() < deadline
+        told = bool(ordinary and error is None and in_time and strategy.tell(points, values))
         if not told or strategy.stop():
-            return np.reshape(rows, (-1, 6)), lowest, best_x, points, (values, error), told
+            return np.reshape(rows, (-1, 6)), lowest, best_x, (points, (values, error), told)
         if values.min() < lowest:
             lowest, best_x = float(values.min()), points[values.argmin()]
         nit, nfev = nit + 1, nfev + len(points)
         rows.append((nit, nfev, run, min(best, lowest), values.min(), strategy.step_size()))
+    return np.reshape(rows, (-1, 6)), lowest, best_x, None
