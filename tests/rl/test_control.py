@@ -24,10 +24,6 @@ def corridor(length, step_reward=0.0):
     return model(*walls, *moves, (length - 1, 1, length, 1, 1, True))
 
 
-def regret(mdp, learned, gamma=1.0):
-    return solve(mdp, gamma=gamma).start - solve(mdp, learned.policy, gamma=gamma).start
-
-
 @pytest.mark.parametrize("gamma", [0.99, 1])
 @pytest.mark.parametrize(
     ("name", "episodes"),
@@ -42,7 +38,7 @@ def regret(mdp, learned, gamma=1.0):
 def test_rollouts_solve_gymnasiums_tasks(name, episodes, gamma):
     mdp = MDP.from_gymnasium(name)
     learned, best = control(mdp, episodes=episodes, gamma=gamma, rng=0), solve(mdp, gamma=gamma)
-    assert regret(mdp, learned, gamma) <= 0.02 * abs(best.start)
+    assert best.start - solve(mdp, learned.policy, gamma=gamma).start <= 0.02 * abs(best.start)
     assert learned.history.value[-1] == pytest.approx(best.start, rel=0.05)
     assert learned.notes == ()
 
@@ -52,7 +48,8 @@ def test_rollouts_solve_gymnasiums_tasks(name, episodes, gamma):
 )
 def test_rollouts_solve_the_built_in_models(mdp, gamma):
     learned = control(mdp, episodes=2_000_000, gamma=gamma, rng=0)
-    assert regret(mdp, learned, gamma) <= 0.02 * abs(solve(mdp, gamma=gamma).start)
+    best = solve(mdp, gamma=gamma).start
+    assert best - solve(mdp, learned.policy, gamma=gamma).start <= 0.02 * abs(best)
 
 
 @pytest.mark.parametrize("lookahead", [1, 4, 20, None])
@@ -70,7 +67,7 @@ def test_rollouts_of_any_length_converge_to_the_optimal_q(lookahead):
 def test_the_textbook_methods_solve_blackjack_and_the_five_states(method, batch):
     game = envs.blackjack()
     options = {"episodes": 2_000_000, "method": method, "batch": batch, "rng": 0}
-    assert regret(game, control(game, **options)) < 0.002
+    assert solve(game).start - solve(game, control(game, **options).policy).start < 0.002
     learned = control(FIVE, gamma=0.5, **options)
     assert learned.to_dict() == {"s1": "to s2", "s2": "to s3", "s3": "to s4", "s4": "to s5"}
 
@@ -122,8 +119,10 @@ def test_all_zero_values_and_a_wall_do_not_stop_exploration(method, gamma):
 @pytest.mark.parametrize("slippery", [False, True])
 def test_ties_between_looping_and_finishing_break_towards_finishing(slippery, gamma):
     lake = MDP.from_gymnasium("FrozenLake-v1", is_slippery=slippery)
+    best = solve(lake, gamma=gamma).start
     for seed in range(12):
-        assert regret(lake, control(lake, episodes=1e5, gamma=gamma, rng=seed), gamma) < 0.05
+        learned = control(lake, episodes=1e5, gamma=gamma, rng=seed)
+        assert solve(lake, learned.policy, gamma=gamma).start > best - 0.05
 
 
 def test_a_loop_whose_rewards_cancel_is_left(backend):
@@ -180,6 +179,9 @@ def test_off_policy_weights_do_not_overflow_in_a_long_episode():
             {"episodes": 1, "method": "off_policy", "max_steps": 9},
             "never finishes",
         ),
+        (FIVE, {"episodes": 2000, "batch": 2000, "lookahead": 1}, "too short to show"),
+        (FIVE, {"episodes": 2000, "epsilon": 0.5}, "epsilon=0.5 had no effect"),
+        (FIVE, {"episodes": 99, "method": "off_policy", "lookahead": 9}, "lookahead=9 had no"),
         (corridor(3, step_reward=1), {"episodes": 100_000}, "add episodes"),
         (corridor(2000, step_reward=-1), {"episodes": 400_000}, "add episodes"),
     ],

@@ -15,6 +15,7 @@ from mcext._files import atomic_write
 from mcext.cli._environment import add_environment_arguments, load_environment
 from mcext.cli._output import output_path
 from mcext.rl.control import METHODS, Control
+from mcext.rl.learners import EPSILON, LOOKAHEAD
 from mcext.rl.mdp import MDP
 
 # A whole episode, above all one stepped in Python, costs far more than a rollout.
@@ -31,10 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--gamma", type=float, default=1.0, help="the discount (default: 1)")
     add("--method", choices=METHODS, help="default: rollout for a model, else epsilon_soft")
-    add("--epsilon", type=float, default=0.1, help="the chance of exploring (default: 0.1)")
+    add("--epsilon", type=float, default=EPSILON, help="the chance of exploring (default: 0.1)")
     add("--batch", type=int, help="episodes between improvements; 1 is the textbook algorithm")
     add("--max-steps", type=int, help="cut each episode after this many steps")
-    add("--lookahead", type=int, default=4, help="a rollout's steps, 0 for all (default: 4)")
+    add(
+        "--lookahead", type=int, default=LOOKAHEAD, help="rollout steps, 0 for all (default: 4)"
+    )
     add("--seed", type=int, help="makes the run repeatable")
     add("--threads", type=int, help="default: all")
     npy_path = partial(output_path, suffixes=(".npy",))

@@ -10,7 +10,15 @@ from mcext._backend import Backend, Rng, seed_from
 from mcext._progress import Progress
 from mcext.rl.control_result import Control, Recorder
 from mcext.rl.discrete_env import DiscreteEnv
-from mcext.rl.learners import MAX_STEPS, Learner, Options, RolloutLearner, TextbookLearner
+from mcext.rl.learners import (
+    EPSILON,
+    LOOKAHEAD,
+    MAX_STEPS,
+    Learner,
+    Options,
+    RolloutLearner,
+    TextbookLearner,
+)
 from mcext.rl.mdp import MDP
 from mcext.rl.policies import PolicyLike
 from mcext.rl.reachability import Graph
@@ -26,11 +34,11 @@ def control(
     episodes: int,
     gamma: float = 1.0,
     method: str | None = None,
-    epsilon: float = 0.1,
+    epsilon: float = EPSILON,
     behavior: PolicyLike = None,
     batch: int | None = None,
     max_steps: int | None = None,
-    lookahead: int | None = 4,
+    lookahead: int | None = LOOKAHEAD,
     rng: Rng = None,
     threads: int | None = None,
     backend: str = "native",

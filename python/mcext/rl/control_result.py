@@ -1,6 +1,7 @@
 """What `control` returns, and the record from which it is made."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -100,16 +101,17 @@ class Recorder:
     def result(self) -> Control:
         world = self._learner.world
         q, visits = self._learner.table.pairs()
-        if not (finite := np.isfinite(q)).all():
+        if np.count_nonzero(finite := np.isfinite(q)) < q.size:
             pair = world.describe_pair(int(np.argmin(finite)))
             raise ValueError(f"the returns of {pair} overflow: scale the rewards down")
-        acting = world.available.any(axis=1)
+        rewarded = bool(np.count_nonzero(q))
         policy = self._learner.final_policy(q, self._greedy)
-        policy = np.where(acting & (policy < 0), world.available.argmax(axis=1), policy)
+        policy = np.where(policy < 0, world.available.argmax(axis=1), policy)
         q[visits == 0] = np.nan
         q[~world.available] = -np.inf
-        q[~acting] = 0
         v = q[np.arange(len(q)), policy]
+        terminal = v == -np.inf
+        q[terminal], v[terminal], policy[terminal] = 0, 0, -1
         return Control(
             policy=policy,
             q=q,
@@ -119,31 +121,35 @@ class Recorder:
             steps=self._steps,
             cut=self._cut,
             history=History(*map(np.array, zip(*self._points, strict=True))),
-            notes=self._notes(policy, q, v),
+            notes=tuple(self._notes(policy, q, v, rewarded)),
             method=self._learner.options.method,
             states=world.states,
             actions=world.actions,
         )
 
     def _notes(
-        self, policy: NDArray[np.int64], q: Table, v: NDArray[np.float64]
-    ) -> tuple[str, ...]:
-        notes, learner = [], self._learner
+        self, policy: NDArray[np.int64], q: Table, v: NDArray[np.float64], rewarded: bool
+    ) -> Iterator[str]:
+        learner = self._learner
+        for setting in learner.options.unused():
+            yield f"{setting} had no effect, since this way of learning does not use it"
         if self._cut:
-            notes.append(f"{self._cut:,} of {self.episodes:,} episodes were cut short")
-        # States that no episode met may be impossible, unless episodes start there.
-        untried = np.isnan(q) & (~np.isnan(v) | (learner.start > 0))[:, None]
+            yield f"{self._cut:,} of {self.episodes:,} episodes were cut short"
+        if np.count_nonzero(untried := np.isnan(q)):
+            # States that no episode met may be impossible, unless episodes start there.
+            untried &= (~np.isnan(v) | (learner.start > 0))[:, None]
         if count := np.count_nonzero(untried):
             pair = learner.world.describe_pair(int(np.argmax(untried)))
-            notes.append(f"there are no returns for {count:,} pairs, such as {pair}")
-        if not q[np.isfinite(q)].any():
-            notes.append("every return was 0, so the policy is arbitrary")
+            yield f"there are no returns for {count:,} pairs, such as {pair}"
+        if not rewarded:
+            yield "every return was 0, so the policy is arbitrary"
         elif (stuck := learner.stuck_state(policy, v)) is not None:
             state = describe(learner.world.states, stuck)
-            notes.append(f"the policy never finishes once it is in state {state}")
-        if self._halfway is not None and (moved := _relative_change(self._halfway, v)) > SETTLED:
-            notes.append(f"the values moved by {moved:.0%} in the second half: add episodes")
-        return tuple(notes)
+            yield f"the policy never finishes once it is in state {state}"
+        if self._halfway is None:
+            yield "the run was too short to show that the values settle: add episodes or batches"
+        elif (moved := _relative_change(self._halfway, v)) > SETTLED:
+            yield f"the values moved by {moved:.0%} in the second half: add episodes"
 
 
 def _relative_change(before: NDArray[np.float64], after: NDArray[np.float64]) -> float:

@@ -21,6 +21,8 @@ from mcext.rl.spaces import Spaces
 
 MAX_STEPS = 10_000_000
 CHECKPOINTS = 100
+# The defaults of `control`.
+EPSILON, LOOKAHEAD = 0.1, 4
 
 # The default batch of a textbook method is this share of the episodes so far.
 BATCH_SHARE = 1 / 256
@@ -54,6 +56,14 @@ class Options(NamedTuple):
     max_steps: int | None
     lookahead: int | None
     seed: int
+
+    def unused(self) -> Iterator[str]:
+        """Those that the caller has changed, though they play no part."""
+        explores = self.method in ("epsilon_soft", "off_policy") and self.behavior is None
+        if self.epsilon != EPSILON and not explores:
+            yield f"epsilon={self.epsilon}"
+        if self.lookahead != LOOKAHEAD and self.method != "rollout":
+            yield f"lookahead={self.lookahead}"
 
 
 class Learner(ABC):

@@ -23,9 +23,9 @@ def break_loops(
     `sampled` flags the model's outcomes that were seen, and `q` is finite for the pairs tried.
     """
     # A loop that never pays is worth 0, whatever its estimate says.
-    eventful = mdp.any_outcome(sampled & (mdp.terminated | (mdp.reward != 0)))
+    eventful = mdp.any_outcome(sampled & np.logical_or(mdp.terminated, mdp.reward))
     hopeful = q > 0
-    if gamma < 1 and not (chosen_pairs(greedy, mdp) & hopeful & ~eventful).any():
+    if gamma < 1 and not np.count_nonzero(chosen_pairs(greedy, mdp) & (hopeful > eventful)):
         return greedy
     graph = Graph(mdp if sampled.all() else _observed(mdp, sampled), engine)
     policy = _lead_to(graph, eventful, hopeful, q, greedy)
