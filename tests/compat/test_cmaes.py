@@ -1,6 +1,7 @@
 """Each script runs on the real cmaes and on the drop-in."""
 
 import pickle
+from functools import cache
 
 import cmaes as real
 import numpy as np
@@ -12,8 +13,13 @@ CLASSES = ["CMA", "SepCMA", "XNES"]
 both = pytest.mark.parametrize("library", [real, ours], ids=["cmaes", "mcext"])
 
 
+@cache
+def squared_scales(n):
+    return np.geomspace(1, 30, n) ** 2
+
+
 def ellipsoid(x):
-    return float(np.sum((np.geomspace(1, 30, len(x)) * x) ** 2))
+    return float(squared_scales(len(x)) @ x**2)
 
 
 def step(optimizer, objective=ellipsoid):
@@ -169,9 +175,9 @@ def test_the_first_points_have_the_given_covariance():
     np.testing.assert_allclose(optimizer._sigma**2 * optimizer._C, 0.25 * cov)
 
 
-@pytest.mark.parametrize("cmaes", [real, ours], ids=["cmaes", "mcext"])
-def test_scripts_read_and_set_the_private_distribution(cmaes):
-    optimizer = cmaes.CMA(np.zeros(2), 2.0, cov=np.diag([4.0, 9.0]), seed=0)
+@both
+def test_scripts_read_and_set_the_private_distribution(library):
+    optimizer = library.CMA(np.zeros(2), 2.0, cov=np.diag([4.0, 9.0]), seed=0)
     assert optimizer._sigma == pytest.approx(2)
     np.testing.assert_allclose(optimizer._C, np.diag([4, 9]))
     optimizer.tell([(optimizer.ask(), 0.1 * i, "a remark") for i in range(6)])

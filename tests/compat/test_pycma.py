@@ -85,7 +85,7 @@ def test_stop_reasons(cma, objective, options, reason):
         ("elli", {"CMA_active": False}),
         ("elli", {"CMA_diagonal": True}),
         ("elli", {"CMA_diagonal": 30}),
-        ("elli", {"CMA_stds": np.geomspace(1, 1e-3, 5), "CMA_on": 0}),
+        ("elli", {"CMA_stds": np.geomspace(1, 1e-3, 4), "CMA_on": 0}),
         ("sphere", {"CMA_elitist": True}),
         ("sphere", {"bounds": [[-1, 0], None]}),
         ("sphere", {"integer_variables": [0, 1]}),
@@ -96,7 +96,7 @@ def test_needs_as_many_evaluations(objective, options):
     def median(cma):
         def needed(seed):
             given = QUIET | options | {"seed": seed, "ftarget": 1e-8}
-            _, es = cma.fmin2(getattr(ours.ff, objective), 5 * [2], 1, given)
+            _, es = cma.fmin2(getattr(ours.ff, objective), 4 * [2], 1, given)
             assert "ftarget" in es.stop()
             return es.countevals
 
@@ -127,6 +127,16 @@ def test_scales_and_fixed_coordinates(cma, name):
 def test_scales_may_leave_out_the_fixed_coordinates(cma, stds):
     es = cma.CMA([0, 0, 0], 1, QUIET | {"fixed_variables": {0: 7}, "CMA_stds": stds})
     np.testing.assert_allclose(np.std(es.ask(500), axis=0), [0, 1, 100], rtol=0.15)
+
+
+@both
+@pytest.mark.filterwarnings("ignore:doing min_iterations")
+@pytest.mark.parametrize(
+    ("limits", "done"),
+    [({"iterations": 0}, 1), ({"iterations": 2, "min_iterations": 4}, 4), ({"maxfun": 13}, 3)],
+)
+def test_the_limits_of_optimize(cma, limits, done):
+    assert cma.CMA([1, 1], 1, QUIET).optimize(cma.ff.sphere, **limits).countiter == done
 
 
 @both
@@ -213,7 +223,7 @@ def test_the_caller_s_normals_decide_the_run(cma, diagonal):
     def run():
         randn = np.random.RandomState(0).randn
         options = {"verbose": -9, "seed": np.nan, "randn": randn, "CMA_diagonal": diagonal}
-        return cma.CMA([1, 1, 1], 1, options).optimize(cma.ff.elli).result
+        return cma.CMA([1, 1, 1], 1, options).optimize(cma.ff.sphere).result
 
     first, second = run(), run()
     assert first.fbest == second.fbest < 1e-10

@@ -270,7 +270,8 @@ class CMAEvolutionStrategy:
 
         callbacks = as_list(callback)
         work = (lambda x: objective_fct(x, *args)) if args else objective_fct
-        done, most = 0, min((maxfun or math.inf) / self.popsize, iterations or math.inf)
+        most = math.inf if iterations is None else max(iterations, min_iterations)
+        done, most = 0, min(most, (maxfun or math.inf) / self.popsize)
         with open_pool(work, n_jobs or 1) as pool:
             while not self.stop() or done < min_iterations:
                 if done >= most:
