@@ -48,20 +48,22 @@ def test_each_step_is_gymnasiums(name, backend):
     env, rng = gymnasium.make(name).unwrapped, np.random.default_rng(0)
     tolerance = 1e-6 if name in SINGLE_PRECISION else 1e-11
     env.reset(seed=0)
-    endings = 0
+    ours, theirs = [], []
     for _ in range(1000):
         env.state = np.array(env.state, np.float64)
         action = pumping_action(env, rng)
-        state, observation, reward, terminated = step(name, env.state, np.ravel(action)[0].item())
-        expected = env.step(action)
-        np.testing.assert_allclose(state, env.state, rtol=tolerance, atol=tolerance)
-        np.testing.assert_allclose(observation, expected[0], rtol=1e-6, atol=1e-6)
-        assert reward == pytest.approx(expected[1], abs=tolerance)
-        assert terminated == expected[2]
+        ours.append(step(name, env.state, np.ravel(action)[0].item()))
+        observation, reward, terminated, _, _ = env.step(action)
+        theirs.append((env.state, observation, reward, terminated))
         if terminated:
-            endings += 1
             env.reset()
-    assert endings > 0 or name == "Pendulum-v1"
+    states, observations, rewards, endings = zip(*ours, strict=True)
+    expected = list(zip(*theirs, strict=True))
+    np.testing.assert_allclose(states, expected[0], rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(observations, expected[1], rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(rewards, expected[2], rtol=0, atol=tolerance)
+    assert endings == expected[3]
+    assert any(endings) or name == "Pendulum-v1"
 
 
 @tasks

@@ -155,6 +155,7 @@ def test_a_reward_that_was_never_seen_gives_no_reliable_score():
         (lambda: pendulum(episodes=10**8), "episodes must be at most 10,000,000"),
         (lambda: pendulum().score(np.zeros(41), range(10**12)), "episodes must be at most"),
         (lambda: pendulum(episodes=1000, hidden=())(np.zeros((10**6, 4))), "at once needs"),
+        (lambda: pendulum().policy(np.zeros(41))((np.zeros(3), {})), "unpack what reset"),
         (lambda: pendulum().policy([1, 2]), "weights must have 41 values, not 2"),
         (lambda: pendulum().score(np.zeros(41), 1), "2 or more"),
         (lambda: pendulum().policy(np.zeros(41))([1, 2]), r"shape \(3,\), not \(2,\)"),

@@ -129,7 +129,7 @@ def test_an_interrupt_carries_the_best_policy_so_far():
     ],
 )
 def test_a_cluster_gives_the_local_result(env, method, dask_client):
-    arguments = {"method": method, "max_steps": 6, **SHORT}
+    arguments = SHORT | {"method": method, "max_steps": 6, "generations": 3}
     assert_same(mcext.search(env, workers=dask_client, **arguments), mcext.search(env, **arguments))
 
 

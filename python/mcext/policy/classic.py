@@ -7,10 +7,11 @@ from types import FunctionType
 from typing import Any
 
 from mcext._backend import Backend
+from mcext.es.bounds import Floats
 from mcext.policy.spaces import Box, Discrete, Space, from_gymnasium
 from mcext.policy.world import World
-from mcext.reference.policy.playing import Floats
 from mcext.reference.policy.trial import Outcomes, Trial
+from mcext.rl.model_gymnasium import read_time_limit
 
 
 @dataclass(frozen=True)
@@ -70,18 +71,16 @@ def native_twin(env: Any, max_steps: int | None) -> ClassicWorld | None:
     """The native task that `env` is, apart from its time limit; None if anything else differs."""
     from gymnasium import Wrapper, wrappers
 
-    limits = [] if max_steps is None else [max_steps]
+    limits = list(filter(None, [max_steps, read_time_limit(env)]))
     harmless = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
     actions = from_gymnasium(env.action_space).describe()
     while isinstance(env, Wrapper):
         if type(env) not in harmless or _has_replaced_code(env):
             return None
-        if isinstance(env, wrappers.TimeLimit):
-            limits.append(int(env._max_episode_steps))
         env = env.env
     for name, task in TASKS.items():
         if limits and _is_unaltered(env, task) and actions == task.actions.describe():
-            return ClassicWorld(name, min(limits))
+            return ClassicWorld(name, int(min(limits)))
     return None
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from mcext import _checks
 from mcext._backend import Backend
+from mcext.es.bounds import Floats
 from mcext.policy.classic import TASKS, ClassicWorld, native_twin
 from mcext.policy.simulator import Simulator, SimulatorWorld
 from mcext.policy.stepping import GymnasiumWorld
 from mcext.policy.tabular import TabularWorld
 from mcext.policy.world import World
-from mcext.reference.policy.playing import Floats
 from mcext.reference.policy.trial import Outcomes, Trial
 from mcext.rl import model_gymnasium
 from mcext.rl.mdp import MDP

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcext import _checks
 from mcext._files import PathLike, atomic_write
+from mcext.es.bounds import Floats
 from mcext.policy.spaces import Discrete, Space, from_description
-from mcext.reference.policy.playing import Floats, Layer, forward, split_layers
+from mcext.reference.policy.playing import Layer, forward, split_layers
 
 FORMAT = "mcext policy"
 VERSION = 1
@@ -60,7 +61,13 @@ class Policy:
 
     def __call__(self, observation: Any) -> Any:
         """The action for one observation, in the form that the environment's `step` takes."""
-        inputs = self._observations.encode(observation)
+        try:
+            inputs = self._observations.encode(observation)
+        except (TypeError, ValueError) as error:
+            if isinstance(observation, tuple) and observation and type(observation[-1]) is dict:
+                message = "observation ends in a dict of info: unpack what reset or step returned"
+                raise ValueError(message) from error
+            raise
         _checks.everywhere("observation", inputs, np.isfinite(inputs), "finite")
         outputs = forward(self.layers, (inputs - self.mean) / self.scale)
         if self._available is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.reference.policy.playing import Floats
+from mcext.es.bounds import Floats
 from mcext.reference.policy.trial import Outcomes
 
 # The share of its weight that an observation keeps from one generation to the next.

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from mcext import _checks
 from mcext._backend import Backend, Rng, seed_from
 from mcext._workers import Pool, Workers, open_pool
+from mcext.es.bounds import Floats
 from mcext.es.strategy import Strategy
 from mcext.estimate import Estimate
 from mcext.policy.environments import world_of
@@ -21,7 +22,6 @@ from mcext.policy.normalizer import Normalizer
 from mcext.policy.scoring import mean_return
 from mcext.policy.sharing import Share, join_episodes, play_share, share_candidates, share_episodes
 from mcext.policy.spaces import Box
-from mcext.reference.policy.playing import Floats
 from mcext.reference.policy.trial import Outcomes, Trial
 
 MAX_EPISODES = 10**7

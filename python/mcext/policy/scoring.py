@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcext.es.bounds import Floats
 from mcext.estimate import Estimate
-from mcext.reference.policy.playing import Floats
 from mcext.rl import reliability
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from mcext._backend import Backend
 from mcext._workers import Pool, split
+from mcext.es.bounds import Floats
 from mcext.policy.world import World
-from mcext.reference.policy.playing import Floats
 from mcext.reference.policy.trial import Outcomes, Trial
 
 

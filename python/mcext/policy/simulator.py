@@ -11,9 +11,10 @@ import numpy as np
 
 from mcext import _checks
 from mcext._backend import Backend
+from mcext.es.bounds import Floats
 from mcext.policy.spaces import Box, Discrete, Space
 from mcext.policy.world import World
-from mcext.reference.policy.playing import Floats, play
+from mcext.reference.policy.playing import play
 from mcext.reference.policy.simulators import SimulatorGame, reset_from_c, step_from_c
 from mcext.reference.policy.trial import Outcomes, Trial
 

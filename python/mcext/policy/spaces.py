@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcext import _checks
-from mcext.reference.policy.playing import Floats, Squash
+from mcext.es.bounds import Floats
+from mcext.reference.policy.playing import Squash
 
 # Room for every state that a model can have.
 MAX_WIDTH = 2**25

@@ -4,10 +4,12 @@ import threading
 from typing import Any
 
 from mcext._backend import Backend
+from mcext.es.bounds import Floats
 from mcext.policy.spaces import from_gymnasium
 from mcext.policy.world import World
-from mcext.reference.policy.playing import Floats, play
+from mcext.reference.policy.playing import play
 from mcext.reference.policy.trial import Outcomes, Trial
+from mcext.rl.model_gymnasium import read_time_limit
 
 # An environment that states no time limit may still have one, so its episodes are never cut.
 # One that lasts this long is taken to be endless.
@@ -25,8 +27,9 @@ class GymnasiumWorld(World):
         self._lock = threading.Lock()
         self.observations = from_gymnasium(env.observation_space)
         self.actions = from_gymnasium(env.action_space)
-        self.max_steps = max_steps or _stated_limit(env) or LONGEST_UNLIMITED_EPISODE
-        self._unlimited = not (max_steps or _stated_limit(env))
+        limit = max_steps or read_time_limit(env)
+        self.max_steps = int(limit or LONGEST_UNLIMITED_EPISODE)
+        self._unlimited = limit is None
 
     def play(self, weights: Floats, trial: Trial, engine: Backend) -> Outcomes:
         with self._lock:
@@ -58,10 +61,3 @@ class GymnasiumWorld(World):
                 "change made to it: pass its id, or a function that makes it"
             )
         return GymnasiumWorld, (self._env, self._limit)
-
-
-def _stated_limit(env: Any) -> int | None:
-    try:
-        return int(env.get_wrapper_attr("_max_episode_steps"))
-    except (AttributeError, TypeError):
-        return None

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mcext._backend import Backend
+from mcext.es.bounds import Floats
 from mcext.policy.spaces import Discrete
 from mcext.policy.world import World
-from mcext.reference.policy.playing import Floats
 from mcext.reference.policy.trial import Outcomes, Trial
 from mcext.rl.labels import Labels
 from mcext.rl.mdp import MDP
