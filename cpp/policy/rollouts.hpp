@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bit_generator.hpp"
 #include "base/views.hpp"
 
 namespace mcext {
@@ -49,15 +50,6 @@ struct ClassicStep {
 };
 
 ClassicStep step_classic(std::string_view task, std::span<const double> state, double action);
-
-// NumPy's bitgen_t (numpy/random/bitgen.h).
-struct BitGenerator {
-  void* state;
-  std::uint64_t (*next_uint64)(void*);
-  std::uint32_t (*next_uint32)(void*);
-  double (*next_double)(void*);
-  std::uint64_t (*next_raw)(void*);
-};
 
 // The user's functions. Each returns a negative number on failure; `step` returns a positive one
 // when the episode terminates.

@@ -6,16 +6,9 @@
 #include <span>
 #include <vector>
 
-namespace mcext {
+#include "base/bit_generator.hpp"
 
-// The layout of NumPy's bitgen_t, to which a bit generator's capsule points.
-struct BitGenerator {
-  void* state;
-  std::uint64_t (*next_uint64)(void*);
-  std::uint32_t (*next_uint32)(void*);
-  double (*next_double)(void*);
-  std::uint64_t (*next_raw)(void*);
-};
+namespace mcext {
 
 // Row r is the choices offsets[r] to offsets[r + 1], each with the sum of the chances up to it.
 struct CumulativeRows {
