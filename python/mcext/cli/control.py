@@ -35,9 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=float, default=EPSILON, help="the chance of exploring (default: 0.1)")
     add("--batch", type=int, help="episodes between improvements; 1 is the textbook algorithm")
     add("--max-steps", type=int, help="cut each episode after this many steps")
-    add(
-        "--lookahead", type=int, default=LOOKAHEAD, help="rollout steps, 0 for all (default: 4)"
-    )
+    add("--lookahead", type=int, default=LOOKAHEAD, help="rollout steps, 0 for all (default: 4)")
     add("--seed", type=int, help="makes the run repeatable")
     add("--threads", type=int, help="default: all")
     npy_path = partial(output_path, suffixes=(".npy",))
