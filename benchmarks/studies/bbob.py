@@ -106,7 +106,7 @@ def draw(panels: dict[int, list[Curve]], budget: int, path: Path) -> None:
         axes.set(title=f"{dimension}-D, {len(curves[0].runtimes)} instances", ylim=(0, 1))
         axes.set(xlabel="evaluations / dimension", ylabel="share of targets", xlim=(1, budget))
         axes.grid(alpha=0.3)
-    figure.axes[0].legend(loc="upper left")
+    figure.legend(handles=figure.axes[0].lines, loc="outside upper center", ncols=2 * columns)
     figure.savefig(path, dpi=100)
 
 

@@ -31,6 +31,9 @@ def valley_covariance(descent: Descent) -> Floats | None:
     variances *= max(recent_gain, LEAST_VARIATION * size)
     variances = np.clip(variances, LEAST_VARIANCE, MOST_VARIANCE)
     variances = np.maximum(variances, variances[-1] / MAX_CONDITION)
+    if descent.iterations_left <= 0:
+        # BFGS would have settled in a quadratic valley. Elsewhere only the size is worth keeping.
+        variances[:] = variances.mean()
     covariance = np.eye(len(descent.best.x))
     covariance[np.ix_(descent.axes, descent.axes)] = directions * variances @ directions.T
     return covariance
