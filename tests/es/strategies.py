@@ -44,8 +44,10 @@ def assert_same_state(first, second, tolerance=0.0, ignore=()):
     left, right = first.state(), second.state()
     assert left.keys() == right.keys()
     for field in left.keys() - set(ignore):
-        np.testing.assert_allclose(left[field], right[field], tolerance, tolerance, err_msg=field)
-        assert tolerance or np.array_equal(left[field], right[field]), field
+        ours, theirs = left[field], right[field]
+        if not np.array_equal(ours, theirs):
+            assert tolerance, f"{field} is {ours} and {theirs}"
+            np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=field)
 
 
 def assert_finite(strategy):

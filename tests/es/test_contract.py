@@ -117,13 +117,13 @@ def test_same_bits_on_any_number_of_threads(name, bounds):
     "clone", [copy.deepcopy, copy.copy, lambda s: pickle.loads(pickle.dumps(s))]
 )
 def test_a_copy_between_ask_and_tell_continues_exactly(name, backend, bounds, clone):
-    original = run(make(name, bounds=bounds, popsize=10, backend=backend), sphere, 3)
+    original = run(make(name, bounds=bounds, popsize=10, backend=backend), sphere, 2)
     points = original.ask()
     duplicate = clone(original)
     for strategy in (original, duplicate):
         strategy.tell(points, sphere(points))
-        run(strategy, sphere, 3)
-    assert duplicate.generation == 7
+        run(strategy, sphere, 2)
+    assert duplicate.generation == 5
     assert_same_state(original, duplicate)
 
 

@@ -32,10 +32,10 @@ def test_backends_agree_across_tiles(name, bounds):
     native, twin = (
         make(name, x0, bounds=bounds, popsize=67, backend=b) for b in ("native", "reference")
     )
-    for generation in range(4):
+    for generation in range(3):
         points, twin_points = native.ask(), twin.ask()
         values = sphere(points)
-        if generation == 2:
+        if generation == 1:
             points = twin_points = (1.1 * points).astype(np.float32)
         native.tell(points, values)
         twin.tell(twin_points, values)

@@ -129,12 +129,15 @@ def test_the_callback_sees_each_iteration_and_can_stop_the_search():
     assert result.fun == sphere(result.x)
 
 
-@pytest.mark.parametrize("method", EVERY_METHOD)
+@pytest.mark.parametrize(
+    ("method", "backend"),
+    [*((method, "native") for method in EVERY_METHOD), ("cma", "reference"), ("snes", "reference")],
+)
 def test_watching_each_generation_changes_nothing(method, backend):
     def holed(x):
         return rastrigin(x) if x[1] < 2 else math.nan
 
-    budget = 2500 if backend == "native" else 320
+    budget = 2500 if backend == "native" else 450
     arguments = {"method": method, "max_evals": budget, "target": 1e-6, "backend": backend}
     watched = minimize(holed, [3, 1], 0.5, callback=lambda _: None, **arguments)
     assert_same_result(minimize(holed, [3, 1], 0.5, **arguments), watched)

@@ -90,9 +90,10 @@ def test_an_objective_that_is_finite_only_near_x0(method):
     def island(x):
         return sphere((x - 1) / 1e-4 - 0.5) if abs(x - 1).max() < 1e-4 else math.nan
 
-    result = minimize(island, np.ones(4), 1, method=method, max_evals=6000, rng=0)
+    target = 0.3 if method in COARSE else 1e-6
+    result = minimize(island, np.ones(4), 1, method=method, max_evals=6000, target=target, rng=0)
     assert result.failures > 0
-    assert result.fun < (0.3 if method in COARSE else 1e-6)
+    assert result.fun < target
 
 
 @every_method
@@ -115,14 +116,15 @@ def test_the_budget_is_exact(method, max_evals, restarts):
     assert result.fun == min(spy.values) == rastrigin(result.x)
 
 
-@pytest.mark.parametrize("method", ["auto", "sep-cma"])
-def test_a_corner_of_a_box_in_1000_dimensions(method):
+def test_a_corner_of_a_box_in_1000_dimensions():
+    """The contract tests take SepCMAES there, and the other strategies to smaller corners."""
+
     def slope(points):
         assert 0 <= points.min() <= points.max() <= 1
         return points.sum(axis=1)
 
     x0 = np.full(1000, 0.5)
-    result = minimize(slope, x0, bounds=(0, 1), method=method, target=1, vectorized=True, rng=0)
+    result = minimize(slope, x0, bounds=(0, 1), target=1, vectorized=True, rng=0)
     assert result.success
 
 

@@ -59,14 +59,14 @@ def assert_resumes(fun, path, **arguments):
 @pytest.mark.usefixtures("saved_as")
 @pytest.mark.parametrize("method", EVERY_METHOD)
 def test_interruptions_change_nothing_and_repeat_no_evaluation(method, path):
-    assert_resumes(rastrigin, path, **SEARCH | {"method": method})
+    assert_resumes(rastrigin, path, **SEARCH | {"method": method, "max_evals": 900})
 
 
 @pytest.mark.usefixtures("saved_as")
 @pytest.mark.parametrize(
     "changes",
     [
-        {"constraints": {"type": "ineq", "fun": lambda x: x.sum() - 1}},
+        {"constraints": {"type": "ineq", "fun": lambda x: x.sum() - 1}, "max_evals": 900},
         {"constraints": {"type": "ineq", "fun": lambda x: x[0] - 1}, "method": "snes"},
         {"integrality": [1, 0], "log_scale": [0, 1], "bounds": (0, 9), "restarts": "bipop"},
         {"x0": [1e-12, 2], "sigma0": None, "max_evals": None},

@@ -32,10 +32,11 @@ def test_published_optima_are_reached_from_the_feasible_side(name):
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
 def test_every_method_finds_the_edge(method):
+    error = 0.1 if method in COARSE else 1e-3
     arguments = {"method": method, "max_evals": 10_000 if method == "pgpe" else 3000, "rng": 0}
-    result = minimize(sphere, [-1, 0], 0.5, constraints=HALF_PLANE, **arguments)
+    result = minimize(sphere, [-1, 0], 0.5, constraints=HALF_PLANE, target=2 + error, **arguments)
     assert result.x.sum() >= 2
-    assert result.fun == pytest.approx(2, abs=0.1 if method in COARSE else 1e-3)
+    assert result.fun == pytest.approx(2, abs=error)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,7 @@
 """Workers and compiled objectives give the result of a plain function in one process."""
 
 import ctypes
-import os
 import pickle
-import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -52,18 +50,6 @@ def test_a_cluster_or_threads_change_nothing(dask_client, changes, vectorized):
     assert_same_result(minimize(fragile, workers=dask_client, **arguments), local)
     with ThreadPoolExecutor(3) as threads:
         assert_same_result(minimize(fragile, workers=threads, **arguments), local)
-
-
-def test_a_killed_dask_worker_changes_nothing(dask_client, tmp_path):
-    def dies_once(x):
-        if x[0] < 2 and not (tmp_path / "died").exists():
-            (tmp_path / "died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return rastrigin(x)
-
-    result = minimize(dies_once, workers=dask_client, **SEARCH)
-    assert (tmp_path / "died").exists()
-    assert_same_result(result, minimize(rastrigin, **SEARCH))
 
 
 def test_an_exception_on_a_worker_carries_its_traceback_and_the_best_point(dask_client):

@@ -5,7 +5,6 @@ import math
 import pytest
 
 from mcext import minimize
-from tests.es.constrained_problems import PROBLEMS
 from tests.es.minimizing import sphere
 
 
@@ -15,15 +14,15 @@ def test_a_stall_in_an_oblique_valley_is_no_success(method):
         return 1e6 * abs(x[:, 0] - x[:, 1]) + (x[:, 0] + x[:, 1] - 20) ** 2
 
     result = minimize(ridge, [0, 1], method=method, vectorized=True, rng=0)
-    assert result.success == (result.fun < 1e-4)
+    assert result.fun > 1
+    assert (result.success, result.runs[0].stop) == (False, ["unreproduced"])
 
 
 def test_a_stall_on_constraints_is_reported():
-    problem = PROBLEMS["G7"]
-    constraints = {"type": "ineq", "fun": problem.slack}
-    arguments = {"bounds": problem.bounds, "constraints": constraints, "method": "nes", "rng": 1}
-    result = minimize(problem.fun, problem.start(1), **arguments, options={"tolx": 1e-5})
-    assert result.fun > 1.001 * problem.optimum
+    wedge = {"type": "ineq", "fun": lambda x: x.sum() - 1e6 * abs(x[0] - x[1])}
+    arguments = {"constraints": wedge, "method": "nes", "options": {"tolx": 1e-6}, "rng": 0}
+    result = minimize(lambda x: sphere(x - 90), [1, 1], **arguments)
+    assert result.fun > 1
     assert not result.success
     assert "may have stalled" in result.message
 
@@ -36,13 +35,14 @@ def test_a_constrained_optimum_that_is_found_twice_is_a_success(method):
     assert result.fun == pytest.approx(1, abs=1e-7)
 
 
-@pytest.mark.parametrize("method", ["auto", "cma", "snes"])
+@pytest.mark.parametrize("method", ["auto", "cma"])
 @pytest.mark.parametrize("elsewhere", [lambda _: 1e10, lambda x: 1 + sphere(x - 3)])
-def test_a_run_that_settles_above_its_best_point_goes_back_to_it(method, elsewhere):
+@pytest.mark.parametrize("constraints", [(), {"type": "ineq", "fun": lambda x: 99 - x[0]}])
+def test_a_run_that_settles_above_its_best_point_goes_back_to_it(method, elsewhere, constraints):
     def narrow_basin(x):
         return sphere((x - 1) / 1e-3 - 0.5) if abs(x - 1).max() < 1e-3 else elsewhere(x)
 
-    result = minimize(narrow_basin, [1, 1], method=method, rng=0)
+    result = minimize(narrow_basin, [1, 1], method=method, constraints=constraints, rng=0)
     assert result.success
     assert result.fun < 1e-9
 

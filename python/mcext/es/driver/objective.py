@@ -69,9 +69,10 @@ class Objective:
         """One call of a vectorized function. An exception is passed on, listed or not."""
         points = self._coordinates.to_user(points)
         try:
-            values = _one_value_a_row(self._fun(points.copy()), len(points))
+            returned = self._fun(points.copy())
         except BaseException as error:
             return np.empty(0), error
+        values = _one_value_a_row(returned, len(points))
         return (values, None) if self._constraints is None else self._add_slacks(points, values)
 
     def forgiving(self, part: Part, rows: int) -> Part:

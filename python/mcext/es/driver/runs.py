@@ -166,10 +166,10 @@ class StrategySearch:
     def _upheld(self, strategy: Strategy, reasons: list[str], level: float) -> list[str]:
         """The reasons of a run that stopped at the value `level`; none if it must try again."""
         rule, confirmation = self.stop_rule, self._confirmation
+        if self._returns < _MAX_RETURNS and rule.is_astray(reasons, level):
+            return []
         constrained = self.problem.inequalities is not None
         if not constrained:
-            if self._returns < _MAX_RETURNS and rule.is_astray(reasons, level):
-                return []
             confirmation.lowest = level
         suspect = self._may_stall and (constrained or rule.has_collapsed(strategy))
         if confirmation.attempts or (suspect and rule.converged(strategy, reasons)):

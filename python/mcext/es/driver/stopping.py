@@ -18,6 +18,7 @@ _OUT_OF_DIGITS = frozenset({"noeffectaxis", "noeffectcoord"})
 _SETTLED = (CONVERGED - _OUT_OF_DIGITS) | _LEVEL_VALUES | {REPRODUCED}
 _NARROWED, _COLLAPSED = 1e-3, 1e-9
 _SAME_VALUE, _ROUNDING = 1e-6, 1e-13
+_EDGE_MARGIN = 1e3  # On a constraint the objective has a slope, so values differ more.
 
 
 class StopRule:
@@ -67,10 +68,11 @@ class StopRule:
 
     def is_astray(self, reasons: Collection[str], level: float) -> bool:
         """Whether a run found the best point so far, but settled at `level`, away from it."""
-        best = self._record.best_f
-        if _LEVEL_VALUES.isdisjoint(reasons) or self._record.run_best.value > best:
+        own, best = self._record.run_best, self._record.best
+        if _LEVEL_VALUES.isdisjoint(reasons) or own.violation or own.value > best.value:
             return False
-        return level - best > self.resolution()
+        margin = 1 if self._problem.inequalities is None else _EDGE_MARGIN
+        return level - best.value > margin * self.resolution()
 
     def resolution(self) -> float:
         """How far apart the values of two runs that found the same optimum may lie."""
