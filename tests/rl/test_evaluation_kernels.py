@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcext._backend import Backend
-from mcext.rl.off_policy.weighting import Slots, Weighting
+from mcext._weighting import Slots, Weighting
 
 NATIVE, REFERENCE = Backend("native").evaluation, Backend("reference").evaluation
 

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from mcext.rl.off_policy.weighting import Slots, Weighting
+from mcext._weighting import Slots, Weighting
 
 def estimate(weighting: Weighting, threads: int) -> dict[str, float]: ...
 def resample(

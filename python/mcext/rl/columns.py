@@ -1,5 +1,6 @@
 """Checks the flat columns of a log, and finds the order that puts its rows into episodes."""
 
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,8 +36,9 @@ def arrange(
 
     `done` marks each episode's last row, and an episode without one was cut short.
     """
+    _refuse_too_long(episode, state, action, reward, propensity, step, next_state, truncated)
     reward = finite_numbers("reward", reward)
-    rows = _checks.integer("the number of rows", len(reward), 0, MAX_ROWS)
+    rows = len(reward)
     states, (state,) = labels.encode(state=np.zeros(rows, np.int8) if state is None else state)
     actions, (action,) = labels.encode(action=action)
     require_length("state", state, rows)
@@ -108,6 +110,11 @@ def flags(name: str, column: Any) -> NDArray[np.bool_]:
     values = _checks.float_array(name, column, 1, finite=False)
     refuse(name, values, (values != 0) & (values != 1), "but must be true or false")
     return values.astype(bool)
+
+
+def _refuse_too_long(*columns: Any) -> None:
+    """Before anything is converted, since a view or a range can be longer than memory."""
+    _checks.integer("the number of rows", max(map(length_hint, columns)), 0, MAX_ROWS)
 
 
 def _group_rows(episode: Any, step: Any, rows: int) -> tuple[NDArray[np.int64], Order]:

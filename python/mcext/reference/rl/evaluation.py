@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mcext._weighting import Floats, Slots, Weighting
 from mcext.reference.base import words
-from mcext.rl.off_policy.weighting import Floats, Slots, Weighting
 
 # floor(2^32 P(count <= k)) for a Poisson count with mean 1.
 POISSON_LIMITS = np.floor(2**32 * np.cumsum([1 / math.e / math.factorial(k) for k in range(10)]))

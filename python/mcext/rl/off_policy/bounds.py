@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mcext._weighting import Figures, Weighting
 from mcext.rl.off_policy.intervals import Margins, standard_error
 from mcext.rl.off_policy.settings import Settings
-from mcext.rl.off_policy.weighting import Figures, Weighting
 
 SLACK = 1e-6
 

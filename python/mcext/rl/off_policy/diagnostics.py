@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mcext._weighting import Figures
 from mcext.rl import labels, reliability
 from mcext.rl.episodes import Episodes
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.targets import Target
-from mcext.rl.off_policy.weighting import Figures
 from mcext.rl.reliability import HARMLESS_BIAS, MAX_UNSEEN
 
 

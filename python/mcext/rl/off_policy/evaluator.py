@@ -11,6 +11,7 @@ import numpy as np
 from mcext import _checks
 from mcext._backend import Backend, Rng, seed_from
 from mcext._progress import Progress
+from mcext._weighting import Figures, Floats, Weighting
 from mcext.estimate import Estimate
 from mcext.rl.episodes import Episodes
 from mcext.rl.off_policy import bounds, diagnostics, intervals, predictions
@@ -21,7 +22,6 @@ from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.predictions import Predictions
 from mcext.rl.off_policy.settings import BOUNDS, ESTIMATORS, Estimator, Settings
 from mcext.rl.off_policy.targets import Target
-from mcext.rl.off_policy.weighting import Figures, Floats, Weighting
 
 # The bootstrap keeps three sums for each time and each of 32 resamples.
 BOOTSTRAP_BYTES = 3 * 32 * 16

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mcext._weighting import Floats
 from mcext.rl.episodes import Episodes
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.predictions import Predictions
-from mcext.rl.off_policy.weighting import Floats
 
 FOLDS = 5
 MAX_SWEEPS = 10_000

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcext._backend import Backend
+from mcext._weighting import Floats, Slots
 from mcext.rl.episodes import Episodes
-from mcext.rl.off_policy.weighting import Floats, Slots
 
 # A table of every state and action is used while it is no larger than this, or than the log.
 SMALL_TABLE = 2**18

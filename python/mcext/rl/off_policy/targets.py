@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcext import _checks
+from mcext._weighting import Floats
 from mcext.rl import columns, labels, policies
 from mcext.rl.episodes import Episodes
 from mcext.rl.labels import Codes, Labels
 from mcext.rl.off_policy.pairs import Pairs
-from mcext.rl.off_policy.weighting import Floats
 from mcext.rl.policies import PolicyLike
 
 
