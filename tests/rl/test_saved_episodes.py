@@ -24,7 +24,7 @@ LOGS = {
     "sampled": sampled,
     "none": lambda: sampled()[:0],
     "strings": lambda: labelled("1", " a ", "", "NA"),
-    "mixed": lambda: labelled(1, "1", (13, 2, True), 0.5, 2**70),
+    "mixed": lambda: labelled(1, "2", (13, 2, True), 0.5, 2**70),
     "floats": lambda: labelled(0.5, 2.0),
     "unseen labels": lambda: labelled(-1, 3)[1],
     "unseen indices": lambda: labelled(9, 3)[1],

@@ -175,6 +175,7 @@ def _refuse_in_order(name: str, bad: NDArray[np.bool_], order: Order, problem: s
 def _join_next_states(states: Labels, state: Codes, next_state: Any) -> tuple[Labels, Codes, Codes]:
     """The states with those where episodes end, and both columns as places in them."""
     values, codes = labels.factorize("next_state", next_state)
+    values = labels.respell(states, values)
     if isinstance(states, range):
         # A marker such as -1 or "end" must not turn indices into labels.
         joined = labels.labels_of([*states[-1:], *filter(labels.is_index, values)])

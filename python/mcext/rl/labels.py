@@ -2,6 +2,8 @@
 
 import numbers
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -58,6 +60,7 @@ def labels_of(values: Iterable[Any]) -> Labels:
     try:
         return tuple(sorted(distinct))
     except TypeError:
+        _refuse_two_spellings(distinct)
         return tuple(sorted(distinct, key=_mixed_order))
 
 
@@ -70,6 +73,31 @@ def locate(labels: Labels, values: Iterable[Any]) -> Codes:
         places = {label: place for place, label in enumerate(labels)}
         found = (places.get(value, -1) for value in values)
     return np.fromiter(found, np.int32)
+
+
+def respell(labels: Labels, values: Iterable[Any]) -> list[Any]:
+    """`values` in the spelling that `labels` use: one file's 7 may be another's "7"."""
+    values = list(values)
+    given = dict.fromkeys(values)
+    strangers = [
+        value
+        for value, place in zip(given, locate(labels, given).tolist(), strict=True)
+        if place < 0 and not is_missing(value)
+    ]
+    if not strangers:
+        return values
+    by_text = {} if isinstance(labels, range) else _by_text(labels)
+    spelled = {}
+    for text, value in _by_text(strangers).items():
+        label = integer_from(text) if isinstance(labels, range) else by_text.get(text)
+        if label is not None and label not in given:
+            spelled[value] = label
+    return [spelled.get(value, value) for value in values]
+
+
+def match(labels: Labels, values: Iterable[Any]) -> Codes:
+    """Like `locate`, for values from another source than the labels."""
+    return locate(labels, respell(labels, values))
 
 
 def recode(table: Codes, codes: Codes) -> Codes:
@@ -122,8 +150,8 @@ def is_index(value: Any) -> bool:
 
 def integer_from(text: str) -> int | None:
     """The integer that "7" or "7.0" spells. "007" and "7.00" are other labels, and give None."""
-    match = _INTEGER.fullmatch(text)
-    return int(match[1]) if match else None
+    found = _INTEGER.fullmatch(text)
+    return int(found[1]) if found else None
 
 
 def is_missing(value: Any) -> bool:
@@ -183,6 +211,29 @@ def _refuse_missing(name: str, column: Coded) -> None:
     if missing.any() and (rows := missing[column.codes]).any():
         row = int(np.argmax(rows))
         raise RowError(name, row, f"is missing ({column.values[column.codes[row]]})")
+
+
+def _text(label: Any) -> str:
+    """What a label has in common with its cell in a text file."""
+    text = unicodedata.normalize("NFC", str(plain(label)))
+    return text if (integer := integer_from(text)) is None else str(integer)
+
+
+def _by_text(labels: Sequence[Any]) -> dict[str, Any]:
+    """Leaves out a text that several share."""
+    texts = list(map(_text, labels))
+    counts = Counter(texts)
+    return {text: label for text, label in zip(texts, labels, strict=True) if counts[text] == 1}
+
+
+def _refuse_two_spellings(distinct: list[Any]) -> None:
+    """A reader that infers types block by block gives 7 in some rows and "7" in others."""
+    strings = {_text(label): label for label in distinct if isinstance(label, str)}
+    for label in distinct:
+        if isinstance(label, numbers.Real) and (twin := strings.get(_text(label))):
+            raise ValueError(
+                f"the labels hold both {label} and {quote(twin)}: give them all one type"
+            )
 
 
 def _mixed_order(label: Any) -> tuple[int, Any]:

@@ -1,6 +1,7 @@
 """Policies as users give them, turned into one checked table of probabilities."""
 
 import math
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from itertools import compress, cycle, islice
@@ -81,16 +82,46 @@ def policy_table(
     """
     what = f"a table of {len(states):,} states and {len(actions):,} actions"
     _checks.fits_in_memory(what, 8 * len(states) * len(actions))
+    if partial:
+        policy = by_state(policy, states, name)
     mapping = as_mapping(policy, states, needed)
     if mapping is None:
         table, given = _from_array(policy, states, actions, name, partial)
     else:
         table, given = _from_mapping(mapping, states, actions, name, partial)
-    missing = ~given if needed is None else needed & ~given
+    require_actions(states, ~given if needed is None else needed & ~given, name)
+    return table
+
+
+def require_actions(states: Labels, missing: Mask, name: str) -> None:
+    """Names the first state that is `missing` from a policy."""
     if missing.any():
         row = labels.describe(states, int(np.argmax(missing)))
         raise ValueError(f"{name} row {row} sums to 0, not 1: it gives that state no action")
-    return table
+
+
+def by_state(policy: PolicyLike, states: Labels, name: str) -> PolicyLike:
+    """For a log with one state, a policy may be just its probabilities."""
+    if len(states) != 1:
+        return policy
+    if hasattr(policy, "iloc") and policy.ndim == 1:
+        policy = policy.to_dict()
+    if isinstance(policy, Mapping):
+        choice, names_state = policy, labels.match(states, policy).max(initial=-1) >= 0
+    elif isinstance(policy, list | tuple | np.ndarray) and np.iterable(policy):
+        choice, names_state = dict(enumerate(policy)), True
+    else:
+        return policy
+    shares = list(map(labels.plain, choice.values()))
+    could_be = all(isinstance(share, int | float) and share >= 0 for share in shares)
+    if not could_be or not abs(sum(shares) - 1) < 0.5 or (names_state and len(shares) == 1):
+        return policy
+    if names_state and not any(isinstance(share, float) for share in shares):
+        raise ValueError(
+            f"{name} could be the one state's probabilities, or an action for each state: "
+            "write probabilities as floats, or give {state: action}"
+        )
+    return {states[0]: policy if isinstance(policy, Mapping) else shares}
 
 
 def as_mapping(
@@ -103,9 +134,20 @@ def as_mapping(
         return policy
     if callable(policy):
         return _tabulated(policy, states if needed is None else list(compress(states, needed)))
+    if _needs_reading(policy):
+        raise TypeError(
+            "a policy in a file, or in a table with a state column, goes through read_policy first"
+        )
     if hasattr(policy, "iloc"):  # A pandas index says which state a row is, whatever its place.
         return dict(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
     return None
+
+
+def _needs_reading(policy: PolicyLike) -> bool:
+    """A Polars or Arrow table has no index, and as an array would lose its columns' names."""
+    if hasattr(policy, "iloc"):
+        return policy.ndim == 2 and "state" in (str(column).lower() for column in policy.columns)
+    return isinstance(policy, str | os.PathLike) or hasattr(policy, "columns")
 
 
 def policy_entries(policy: Mapping[Any, Any], actions: Labels, name: str = "policy") -> Entries:
@@ -116,9 +158,12 @@ def policy_entries(policy: Mapping[Any, Any], actions: Labels, name: str = "poli
         if isinstance(choice, np.ndarray):
             choice = choice.tolist()
         if isinstance(choice, list):
-            if isinstance(actions, tuple) and len(choice) != len(actions):
+            listed = _at_least(actions, len(choice))
+            if len(choice) != len(listed):
                 raise ValueError(f"{place} has {len(choice)} values for {len(actions)} actions")
-            choice = dict(zip(_at_least(actions, len(choice)), choice, strict=False))
+            choice = dict(zip(listed, choice, strict=True))
+        elif isinstance(actions, range) and isinstance(choice, int | np.integer) and choice == -1:
+            continue  # As in a table of actions, it marks a terminal state.
         for action, probability in _distribution(place, choice).items():
             entries.states.append(state)
             entries.actions.append(action)
@@ -164,7 +209,7 @@ def _from_mapping(
     policy: Mapping[Any, Any], states: Labels, actions: Labels, name: str, partial: bool
 ) -> tuple[Table, Mask]:
     entries = policy_entries(policy, actions, name)
-    rows, columns = labels.locate(states, entries.states), labels.locate(actions, entries.actions)
+    rows, columns = labels.match(states, entries.states), labels.match(actions, entries.actions)
     known = (rows >= 0) & (columns >= 0)
     if not partial and not known.all():
         entry = int(np.argmin(known))
@@ -196,14 +241,23 @@ def _from_array(
                 f"not {found}"
             )
     if array.ndim == 1:
-        return _from_actions(array[: shape[0]], states, actions, name, partial)
+        chosen = checked_actions(array[: shape[0]], states, actions, name, partial)
+        return (chosen[:, None] == np.arange(len(actions))).astype(np.float64), chosen >= 0
     table, given = _from_probabilities(array[: shape[0]], states, name)
     return np.ascontiguousarray(table[:, : shape[1]]), given
 
 
-def _from_actions(
+def checked_actions(
     chosen: NDArray[np.float64], states: Labels, actions: Labels, name: str, partial: bool
-) -> tuple[Table, Mask]:
+) -> NDArray[np.float64]:
+    """Each state's action as a place in `actions`, or -1."""
+    if partial and isinstance(actions, tuple):
+        places = labels.locate(actions, distinct := np.unique(chosen).tolist())
+        if (places >= 0).all() and places.tolist() != distinct:
+            raise ValueError(
+                f"{name} could hold the log's actions, or their places in its .actions: "
+                "give {state: action}, or a table of probabilities"
+            )
     last = labels.MAX_INDEX if partial and isinstance(actions, range) else len(actions) - 1
     valid = (chosen >= -1) & (chosen <= last) & (chosen == np.floor(chosen))
     if not valid.all():
@@ -212,7 +266,7 @@ def _from_actions(
             f"{name} row {labels.describe(states, row)} is {chosen[row]:g}, "
             f"but must be an action from 0 to {last}"
         )
-    return (chosen[:, None] == np.arange(len(actions))).astype(np.float64), chosen >= 0
+    return chosen
 
 
 def _from_probabilities(table: Table, states: Labels, name: str) -> tuple[Table, Mask]:

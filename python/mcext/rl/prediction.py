@@ -101,7 +101,10 @@ def predict(
         with Progress(progress, len(source), "episodes") as report:
             return Values(question, _from_log(source, policy, question, engine, report), engine)
     if policy is None or episodes is None:
-        raise TypeError("predict needs a policy and episodes=, unless its source is Episodes")
+        raise TypeError(
+            "predict needs a policy and episodes=, unless its source is Episodes, "
+            "which read_episodes makes from a file or a data frame"
+        )
     episodes = _checks.integer("episodes", episodes, 1, chains.MAX_EPISODES)
     with Progress(progress, episodes, "episodes") as report:
         request = Request(policy, behavior, start, episodes, seed_from(rng), workers, report)

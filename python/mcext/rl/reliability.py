@@ -75,6 +75,12 @@ def _too_uneven(count: int, ess: float, largest_weight: float) -> bool:
     return not is_bounded and share < (MIN_ESS_SHARE if ess < LARGE_ESS else MIN_LARGE_ESS_SHARE)
 
 
+def unseen_note(share: float, example: str = "") -> tuple[str, bool]:
+    """The note on a target that a log does not cover, and whether it is a reason for doubt."""
+    text = f"{100 * share:.3g}% of the target's probability is on actions that the log "
+    return f"{text}never shows in that state{example}", share > MAX_UNSEEN
+
+
 def mean_weight_doubts(
     mean: float, stderr: float, *, harmless: float, unit: str = "episodes"
 ) -> list[str]:

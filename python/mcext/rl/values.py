@@ -152,13 +152,7 @@ class Values:
                 unasked and self.cut > HARMLESS_CUTS * self.episodes,
             )
         if (unseen := self._evidence.unseen()) > 1e-9:
-            yield (
-                (
-                    f"{100 * unseen:.2g}% of the target's probability is on actions that the log "
-                    "never shows in that state"
-                ),
-                unseen > reliability.MAX_UNSEEN,
-            )
+            yield reliability.unseen_note(unseen)
 
     def _completed(self, column: NDArray[np.float64]) -> NDArray[np.float64]:
         table = column[: self._size].reshape(self._shape)

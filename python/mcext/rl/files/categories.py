@@ -98,8 +98,8 @@ class IdColumn(LabelColumn):
         values, codes = self._release()
         if isinstance(values, list):
             return Coded(values, codes)
-        if is_text(values) and pc.all(pc.ascii_is_decimal(values)).as_py():
-            values = _in_numeric_order(values)
+        if is_text(values):
+            values = _comparable(values)
         if not pc.less(values[1:], values[:-1]).true_count:
             return labels.recode(np.cumsum(_changes(values), dtype=np.int32), codes)
         encoded = values.dictionary_encode()
@@ -117,7 +117,7 @@ def from_text(values: list[Any]) -> list[Any]:
         read = list(map(int, distinct))
     elif all(isinstance(value, str) for value in distinct):
         read = list(map(labels.integer_from, distinct))
-        if None in read or len(set(read)) < len(read):
+        if None in read:
             read = [unicodedata.normalize("NFC", value) for value in distinct]
     return list(map(dict(zip(distinct, read, strict=True)).get, values))
 
@@ -128,6 +128,16 @@ def _changes(cells: Cells) -> NDArray[np.bool_]:
     return np.concatenate([[True], differs.to_numpy(zero_copy_only=False)])
 
 
-def _in_numeric_order(digits: Cells) -> Cells:
-    """Padded with spaces, "9" sorts before "10", and "07" stays apart from "7"."""
+def _comparable(ids: Cells) -> Cells:
+    """Text that is equal where `from_text` gives one label, and sorts integers by value."""
+    if not pc.all(pc.string_is_ascii(ids)).as_py():
+        return pc.utf8_normalize(ids, "NFD")
+    digits = pc.replace_substring_regex(ids, r"[.,]0$", "") if _may_have_marks(ids) else ids
+    if not pc.all(pc.ascii_is_decimal(digits)).as_py():
+        return ids
+    # Padded with spaces, "9" sorts before "10", and "07" stays apart from "7".
     return pc.ascii_lpad(digits, pc.max(pc.binary_length(digits)).as_py(), " ")
+
+
+def _may_have_marks(cells: Cells) -> bool:
+    return may_contain(cells, b".") or may_contain(cells, b",")

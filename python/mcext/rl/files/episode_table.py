@@ -29,6 +29,8 @@ def read(
             raise ValueError(f"{sources[0].name} has a header but no rows")
         for record in filter(None, records):
             saved.restore_labels(found, record)
+        if _may_be_scope_rl(table.layouts[0], sources[0], roles):
+            _read_as_scope_rl(found)
         done, truncated = _ends(found)
         if "episode" in found and len(sources) > 1:
             span_files = False if span_files is None and all(records) else span_files
@@ -53,11 +55,30 @@ def _layout(source: Source, roles: Mapping[str, Column]) -> dict[str, int]:
     if roles["episode"] is not None and not layout.keys() & {"episode", *FLAGS}:
         otherwise = 'done="..." for flags that end episodes, or episode=None if each row is one'
         raise names.missing("episode", source.names, source.name, otherwise)
-    # In SCOPE-RL's logs "done" is the true end, and "terminal" the cut at the length limit.
-    usual = {role: names.fold(source.names[layout[role]]) for role in FLAGS if role in layout}
-    if usual == {"done": "done", "terminated": "terminal"} and roles["terminated"] is Usual.NAMES:
-        layout["truncated"], layout["terminated"] = layout["terminated"], layout.pop("done")
     return layout
+
+
+def _may_be_scope_rl(layout: dict[str, int], source: Source, roles: Mapping[str, Column]) -> bool:
+    usual = {role: names.fold(source.names[layout[role]]) for role in FLAGS if role in layout}
+    return (
+        usual == {"done": "done", "terminated": "terminal"} and roles["terminated"] is Usual.NAMES
+    )
+
+
+def _read_as_scope_rl(found: dict[str, Any]) -> None:
+    """There "done" is the true end, and "terminal" the cut at the length limit.
+
+    Elsewhere "done" is any end and "terminal" the true one, so it is never set alone.
+    """
+    done, terminal = found.pop("done"), found["terminated"]
+    if terminal.any() and not (terminal & ~done).any() and (alone := done & ~terminal).any():
+        raise RowError(
+            "done",
+            int(np.argmax(alone)),
+            'is set without "terminal": pass terminated="terminal" if that episode was cut short, '
+            'or terminated="done" if it reached its true end',
+        )
+    found["terminated"], found["truncated"] = done, terminal
 
 
 def _ends(found: dict[str, Any]) -> tuple[Any, Any]:

@@ -111,7 +111,7 @@ class Table:
     """
 
     def __init__(self, sources: list[Source], layouts: list[dict[str, int]]) -> None:
-        self.sources, self._layouts = sources, layouts
+        self.sources, self.layouts = sources, layouts
         self.starts = [0]
         for source, layout in zip(sources, layouts, strict=True):
             if odd := layout.keys() ^ layouts[0].keys():
@@ -123,8 +123,8 @@ class Table:
         """Each role's whole column."""
         marks = DecimalMarks(decimal)
         expected = min(sum(source.expected_rows for source in self.sources), MOST_EXPECTED_ROWS)
-        collectors = {role: _collector(role, expected, marks) for role in self._layouts[0]}
-        for source, layout in zip(self.sources, self._layouts, strict=True):
+        collectors = {role: _collector(role, expected, marks) for role in self.layouts[0]}
+        for source, layout in zip(self.sources, self.layouts, strict=True):
             rows = 0
             for batch in _read_ahead(source.batches(sorted(set(layout.values())))):
                 if size := len(next(iter(batch.values()))):
@@ -145,7 +145,7 @@ class Table:
             yield
         except RowError as error:
             index = min(bisect_right(self.starts, error.row), len(self.sources)) - 1
-            source, layout = self.sources[index], self._layouts[index]
+            source, layout = self.sources[index], self.layouts[index]
             # Flags are merged into "done" before they are checked.
             position = layout.get(error.column, layout.get("terminated"))
             name = error.column if position is None else source.names[position]

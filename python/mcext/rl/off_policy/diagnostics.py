@@ -10,7 +10,7 @@ from mcext.rl import labels, reliability
 from mcext.rl.episodes import Episodes
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.targets import Target
-from mcext.rl.reliability import HARMLESS_BIAS, MAX_UNSEEN
+from mcext.rl.reliability import HARMLESS_BIAS
 
 
 @dataclass
@@ -67,12 +67,14 @@ def judge_coverage(
     verdict.figures["coverage"] = 1 - figures.unseen
     if target.unseen is None or not figures.unseen > 0:
         return
-    text = f"{percent(figures.unseen)} of the target's probability is on actions that the log "
-    text += "never shows in that state"
-    if log.n_states > 1:
+    example = ""
+    if target.strangers:
+        example = f" (it has no action {labels.quote(target.strangers[0])} at all)"
+    elif log.n_states > 1:
         worst = np.argmax(target.unseen * pairs.sum_by_state(pairs.count))
-        text += f" (such as in {labels.quote(log.states[int(worst)])})"
-    verdict.note(text, is_doubt=figures.unseen > MAX_UNSEEN)
+        example = f" (such as in {labels.quote(log.states[int(worst)])})"
+    text, is_doubt = reliability.unseen_note(figures.unseen, example)
+    verdict.note(text, is_doubt=is_doubt)
 
 
 def judge_propensities(verdict: Verdict, log: Episodes, pairs: Pairs) -> None:
@@ -98,7 +100,3 @@ def judge_cuts(verdict: Verdict, figures: Figures, log: Episodes, gamma: float) 
             "the value leaves out what would have followed",
             float(missing) * size,
         )
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

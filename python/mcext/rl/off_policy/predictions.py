@@ -95,11 +95,12 @@ def _from_mapping(q: Mapping[Any, Any], log: Episodes) -> tuple[Floats, Labels]:
     for state, row in q.items():
         if not isinstance(row, Mapping):
             raise TypeError(f"q[{labels.quote(state)}] must map actions to values, not {row!r}")
-    actions = labels.labels_of([*log.actions, *(action for row in q.values() for action in row)])
+    named = labels.respell(log.actions, (action for row in q.values() for action in row))
+    actions = labels.labels_of([*log.actions, *named])
     advice = "give q as a tuple (q, v) of columns"
     _checks.fits_in_memory("a table for q", 32 * log.n_states * len(actions), advice)
-    row_of_entry = np.repeat(labels.locate(log.states, q), [len(row) for row in q.values()])
-    column = labels.locate(actions, (action for row in q.values() for action in row))
+    row_of_entry = np.repeat(labels.match(log.states, q), [len(row) for row in q.values()])
+    column = labels.locate(actions, named)
     values = [value for row in q.values() for value in row.values()]
     # States that are not in the log go to a last row, which is dropped.
     table = np.full((log.n_states + 1, len(actions)), np.nan)

@@ -1,6 +1,7 @@
 """The policy to evaluate, as its probabilities of the actions that a log shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from mcext import _checks
 from mcext._weighting import Floats
 from mcext.rl import columns, labels, policies
 from mcext.rl.episodes import Episodes
-from mcext.rl.labels import Codes, Labels
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.policies import PolicyLike
 
@@ -19,12 +19,14 @@ class Target(NamedTuple):
 
     Attributes:
         unseen: For each state, its probability of actions never shown there; None if all are 0.
+        strangers: Actions that a mapping takes and the log never shows, as if misspelled.
     """
 
     policy: PolicyLike = None
     of_pairs: Floats | None = None
     of_steps: Floats | None = None
     unseen: Floats | None = None
+    strangers: Sequence[Any] = ()
 
 
 def per_step(
@@ -50,11 +52,11 @@ def in_step_order(log: Episodes, name: str, column: Floats, row_order: str | Non
 
 def tabular(log: Episodes, pairs: Pairs, policy: PolicyLike, name: str = "policy") -> Target:
     """A target given by state, which must cover the states that the log acts in."""
-    if log.n_states == 1 and _is_one_distribution(policy, log.states[0]):
-        policy = {log.states[0]: policy if isinstance(policy, Mapping) else list(policy)}
+    policy = policies.by_state(policy, log.states, name)
+    strangers: Sequence[Any] = ()
     mapping = policies.as_mapping(policy, log.states, pairs.visited)
     if mapping is not None:
-        policy, of_pairs = mapping, _from_mapping(log, pairs, mapping, name)
+        policy, (of_pairs, strangers) = mapping, _from_mapping(log, pairs, mapping, name)
     elif pairs.is_sparse and np.shape(policy) == (log.n_states,):
         of_pairs = _from_actions(log, pairs, policy, name)
     else:
@@ -64,25 +66,15 @@ def tabular(log: Episodes, pairs: Pairs, policy: PolicyLike, name: str = "policy
         of_pairs = table[pairs.state, pairs.action]
     unseen = pairs.visited - pairs.sum_by_state(of_pairs)
     unseen[unseen < 1e-9] = 0
-    return Target(policy, of_pairs, unseen=unseen if unseen.any() else None)
+    return Target(policy, of_pairs, unseen=unseen if unseen.any() else None, strangers=strangers)
 
 
-def _is_one_distribution(policy: PolicyLike, state: Any) -> bool:
-    """With a single state, a policy may be just its probabilities: floats that sum to 1."""
-    if isinstance(policy, Mapping):
-        values = list(policy.values()) if len(policy) > 1 or state not in policy else []
-    elif isinstance(policy, list | tuple | np.ndarray) and np.iterable(policy):
-        values = list(policy) if len(policy) > 1 else []
-    else:
-        return False
-    numbers = all(isinstance(value, int | float | np.number) for value in values)
-    fractional = any(isinstance(value, float | np.floating) for value in values)
-    return numbers and fractional and abs(sum(values) - 1) < 0.5
-
-
-def _from_mapping(log: Episodes, pairs: Pairs, policy: Mapping[Any, Any], name: str) -> Floats:
+def _from_mapping(
+    log: Episodes, pairs: Pairs, policy: Mapping[Any, Any], name: str
+) -> tuple[Floats, Sequence[Any]]:
     entries = policies.policy_entries(policy, log.actions, name)
-    state, action = _match(log.states, entries.states), _match(log.actions, entries.actions)
+    state = labels.match(log.states, entries.states)
+    action = labels.match(log.actions, entries.actions)
     lacking = pairs.visited.copy()
     lacking[state[state >= 0]] = False
     if lacking.any():
@@ -93,23 +85,12 @@ def _from_mapping(log: Episodes, pairs: Pairs, policy: Mapping[Any, Any], name: 
     seen = pairs.keys[pair] == keys
     of_pairs = np.zeros(len(pairs.keys))
     of_pairs[pair[seen]] = np.array(entries.probabilities)[seen]
-    return of_pairs
-
-
-def _match(known: Labels, values: list[Any]) -> Codes:
-    """Places by value or, if none matches, by text: one file's 7 may be another's "7"."""
-    places = labels.locate(known, values)
-    if (places >= 0).any():
-        return places
-    if isinstance(known, tuple):
-        return labels.locate(tuple(map(str, known)), map(str, values))
-    return labels.locate(known, (labels.integer_from(str(value)) for value in values))
+    return of_pairs, list(compress(entries.actions, (state >= 0) & (action < 0)))
 
 
 def _from_actions(log: Episodes, pairs: Pairs, policy: PolicyLike, name: str) -> Floats:
     """One action a state, where a table of every state and action would be too large."""
-    chosen = _checks.float_array(name, policy)
-    last = labels.MAX_INDEX if isinstance(log.actions, range) else log.n_actions - 1
-    valid = ((chosen >= 0) & (chosen <= last) & (chosen % 1 == 0)) | ~pairs.visited
-    _checks.everywhere(name, chosen, valid, f"an action from 0 to {last}")
+    chosen = _checks.float_array(name, policy, finite=False)
+    chosen = policies.checked_actions(chosen, log.states, log.actions, name, partial=True)
+    policies.require_actions(log.states, pairs.visited & (chosen < 0), name)
     return np.asarray(chosen[pairs.state] == pairs.action, np.float64)
