@@ -2,9 +2,8 @@
 // `pay` puts a reward in front, `weigh` a step's ratio of target to behaviour probability.
 #pragma once
 
-#include <algorithm>
-
 #include "rl/moments.hpp"
+#include "rl/wide_real.hpp"
 
 namespace mcext::prediction {
 
@@ -19,33 +18,19 @@ struct PlainTail {
   Sample sample() const { return {total, 1, 0, 1}; }
 };
 
-// The product of all later ratios (eq. 5.3), as weight * 2^exponent. The exponent stays 0 for all
-// but extreme weights, so it costs one predictable branch.
+// The product of all later ratios (eq. 5.3).
 struct WeightedTail {
   static constexpr bool kWeighs = true;
 
   double gamma;
   double total = 0;
-  double weight = 1;
-  double exponent = 0;
+  WideReal weight = 1;
 
   void pay(double reward) { total = reward + gamma * total; }
-
-  void weigh(double ratio) {
-    double product = weight * ratio;
-    if (is_extreme(product)) [[unlikely]] {
-      while (is_extreme(product) && std::min(weight, ratio) > 0) {
-        weight *= product > 1 ? 0x1p-256 : 0x1p256;
-        exponent += product > 1 ? 256 : -256;
-        product = weight * ratio;
-      }
-    }
-    weight = product;
+  void weigh(double ratio) { weight *= ratio; }
+  Sample sample() const {
+    return {weight.mantissa() * total, weight.mantissa(), weight.power_of_two(), 1};
   }
-
-  static bool is_extreme(double value) { return std::max(value - 0x1p129, 0x1p-129 - value) > 0; }
-
-  Sample sample() const { return {weight * total, weight, exponent, 1}; }
 };
 
 // For episodes that need not end, where the product of all ratios has no limit. A reward carries

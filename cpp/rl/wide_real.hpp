@@ -22,6 +22,10 @@ class WideReal {
     return std::ldexp(mantissa_, 256 * int(std::clamp<std::int64_t>(exponent_, -8, 8)));
   }
 
+  // The number is mantissa() * 2^power_of_two().
+  double mantissa() const { return mantissa_; }
+  double power_of_two() const { return mantissa_ == 0 ? 0 : double(256 * exponent_); }
+
   friend WideReal operator*(WideReal a, WideReal b) {
     return {a.mantissa_ * b.mantissa_, a.exponent_ + b.exponent_};
   }
