@@ -52,3 +52,9 @@ def test_json_and_plot(capsys, tmp_path):
 def test_advice_is_in_the_terms_of_the_command_line(capsys, options, advice):
     assert main(["evaluate", "log.csv", "--policy", "new.csv", *options]) == 2
     assert advice in capsys.readouterr().err
+
+
+def test_an_empty_table_file_gets_a_message(capsys, tmp_path):
+    (tmp_path / "empty.npy").touch()
+    assert main(["evaluate", "log.csv", "--policy", "empty.npy", *COLUMNS]) == 2
+    assert "empty.npy is not a sound .npy table" in capsys.readouterr().err

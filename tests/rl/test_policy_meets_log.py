@@ -132,3 +132,9 @@ def test_done_and_terminal_with_two_readings_are_refused(tmp_path):
         read(tmp_path, *lines)
     assert read(tmp_path, *lines, terminated="terminal").truncated.tolist() == [False, True]
     assert read(tmp_path, *lines, terminated="done").truncated.tolist() == [False, False]
+
+
+def test_a_file_that_two_patterns_name_is_refused(tmp_path):
+    read(tmp_path, "state,action,reward,done", "0,0,1,1")
+    with pytest.raises(ValueError, match="more than once"):
+        read_episodes([tmp_path / "*.csv", tmp_path / "log.csv"])

@@ -14,6 +14,7 @@ import numpy as np
 import mcext
 from mcext import _checks
 from mcext.cli._output import picture, picture_path
+from mcext.cli._policy_file import load_policy
 from mcext.plot import estimates
 from mcext.rl.episodes import Episodes
 from mcext.rl.files.names import Preferred, Usual
@@ -89,13 +90,11 @@ def _policy(path: str, log: Episodes, arguments: argparse.Namespace) -> Any:
         actions = [log.actions[place] for place in np.unique(log.action)]
         _checks.fits_in_memory("a uniform policy", 200 * log.n_states * len(actions))
         return lambda state: dict.fromkeys(actions, 1 / len(actions))
-    if path.endswith(".npy"):
-        return np.load(path)
     like_the_log = {
         role: Preferred(name) if isinstance(name, str) else name
         for role, name in _pick(arguments, "state", "action").items()
     }
-    return mcext.read_policy(path, **like_the_log, **_pick(arguments, *DIALECT))
+    return load_policy(path, **like_the_log, **_pick(arguments, *DIALECT))
 
 
 def _pick(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:

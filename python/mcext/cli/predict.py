@@ -6,13 +6,13 @@ Prints the value of the start, then the most visited states. For a model it adds
 import argparse
 import json
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import mcext
 from mcext.cli._environment import add_environment_arguments, literal, load_environment
+from mcext.cli._policy_file import load_policy
 from mcext.rl import labels
 from mcext.rl.discrete_env import DiscreteEnv
 from mcext.rl.mdp import MDP
@@ -71,10 +71,7 @@ def _policy(name: str, env: Any, gamma: float) -> Any:
         if not isinstance(env, MDP):
             raise ValueError('an "optimal" policy needs a transition table, and ENV has none')
         return mcext.solve(env, gamma=gamma).policy
-    if name.endswith(".npy"):
-        with Path(name).open("rb") as file:
-            return np.lib.format.read_array(file)
-    return mcext.read_policy(name)
+    return load_policy(name)
 
 
 def _rows(values: Values, columns: dict[str, Any], most: int | None) -> list[Row]:

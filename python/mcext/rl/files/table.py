@@ -5,7 +5,7 @@ import glob
 import os
 import re
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -63,7 +63,11 @@ def open_sources(source: Any, dialect: Dialect, wanted: set[str]) -> list[Source
     ):
         return [Frame(source)]
     patterns = source if isinstance(source, list | tuple) and source else [source]
-    return [_open(path, dialect, wanted) for pattern in patterns for path in _paths(pattern)]
+    paths = [path for pattern in patterns for path in _paths(pattern)]
+    path, times = Counter(path.resolve() for path in paths).most_common(1)[0]
+    if times > 1:
+        raise ValueError(f"source names {path} more than once, which would count its rows again")
+    return [_open(path, dialect, wanted) for path in paths]
 
 
 def _paths(pattern: Any) -> list[Path]:
