@@ -80,6 +80,17 @@ def test_a_stalled_descent_is_not_reported_as_success():
     assert not minimize(ridge, [0.0, 0.0], 1, max_evals=opening + 1).success
 
 
+@pytest.mark.parametrize("sigma0", np.logspace(-15, -6, 10))
+def test_steps_that_are_far_too_short_give_no_false_success(sigma0):
+    result = minimize(lambda x: ((x - 3) ** 2).sum(), np.zeros(4), sigma0, rng=1)
+    assert result.success == (result.fun < 1e-9)
+
+
+def test_a_polish_that_collapses_in_a_crease_is_not_the_last_word():
+    task = AWKWARD["kinks"](np.random.default_rng(110))
+    assert minimize(task.fun, task.x0, 2, rng=110).fun < 1e-8
+
+
 @pytest.mark.parametrize(("unit", "offset"), [(1e-40, 0), (1e40, 0), (1, 1e7), (1e200, 0)])
 def test_the_units_of_the_objective_do_not_matter(unit, offset):
     result = minimize(lambda x: unit * float(rosen(x)) + offset, [-1.2, 1.0], 0.5)

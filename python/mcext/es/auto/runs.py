@@ -9,7 +9,7 @@ import numpy as np
 
 from mcext.es.auto.region import Floats
 from mcext.es.auto.screening import Screen
-from mcext.es.bounds import SMALLEST_STEP
+from mcext.es.bounds import LARGEST_STEP, SMALLEST_STEP
 from mcext.es.driver.evaluator import Evaluator
 from mcext.es.driver.problem import Problem
 from mcext.es.driver.restarts import Plan
@@ -27,11 +27,14 @@ OUTCLASSED = 0.03
 SAME_PLACE = 1e-4  # In initial steps.
 
 
-class Rival(NamedTuple):
-    """The value that a run has to beat, and whether it ends on finding the best point again."""
+class Terms(NamedTuple):
+    """The value that a run has to beat, whether it ends on finding the best point again, and
+    whether it starts from a descent's end.
+    """
 
-    value: float = math.inf
-    settled: bool = False
+    rival: float = math.inf
+    ends_at_best: bool = False
+    polishing: bool = False
 
 
 class ScreenedSearch(StrategySearch):
@@ -41,7 +44,7 @@ class ScreenedSearch(StrategySearch):
         small = problem.x0.size <= MAX_COVARIANCE_DIMENSION
         super().__init__(problem, evaluator, "cma" if small else "lm-ma")
         self.plain = any(problem.options.get(name) for name in PLAIN_OPTIONS)
-        self.rival = Rival()
+        self.terms = Terms()
         self.correlation: Floats | None = None
 
     @property
@@ -50,15 +53,15 @@ class ScreenedSearch(StrategySearch):
         return small and not self.plain and self.problem.inequalities is None
 
     def carry_out(
-        self, plan: Plan, prefix: str, rival: Rival, covariance: Floats | None = None
+        self, plan: Plan, prefix: str, terms: Terms, covariance: Floats | None = None
     ) -> None:
         """One run, named `prefix` and its strategy. `covariance` is in units of `plan.sigma0`."""
-        self.rival, steps = rival, plan.sigma0
+        self.terms, steps = terms, plan.sigma0
         if covariance is not None:
             roots = np.sqrt(covariance.diagonal())
             self.correlation, steps = covariance / np.outer(roots, roots), steps * roots
         name = "lq-cma" if self.screened else self.method
-        self.begin(replace(plan, sigma0=np.maximum(steps, SMALLEST_STEP)), prefix + name)
+        self.begin(replace(plan, sigma0=np.clip(steps, SMALLEST_STEP, LARGEST_STEP)), prefix + name)
         self.finish()
 
     def build(self, plan: Plan, **options: Any) -> Strategy:
@@ -91,13 +94,14 @@ class ScreenedSearch(StrategySearch):
         if reasons and self.screen is not None and self.screen.trusted:
             self.screen.evaluate_next_in_full()
             return []
-        return reasons
+        # Where a descent got stuck in a crease, short steps can collapse without leaving it.
+        return ["collapsed"] if self.terms.polishing and reasons == ["tolx"] else reasons
 
     def reasons_to_drop(self, strategy: Strategy, variation: float) -> list[str]:
         record = self.evaluator.record
-        if variation < OUTCLASSED * (record.run_best.value - self.rival.value):
+        if variation < OUTCLASSED * (record.run_best.value - self.terms.rival):
             return ["outclassed"]
-        if self.rival.settled and strategy.generation % 5 == 0:
+        if self.terms.ends_at_best and strategy.generation % 5 == 0:
             near = abs(strategy.mean - record.best_x) < SAME_PLACE * self.problem.sigma0
             if near.all() and record.run_best.value > record.best_f:
                 return ["rediscovered"]
@@ -110,10 +114,10 @@ class ScreenedSearch(StrategySearch):
 
     def state(self) -> dict[str, Any]:
         levels = np.array(self.levels if self.running else [])
-        return super().state() | {"plain": self.plain, "rival": self.rival, "levels": levels}
+        return super().state() | {"plain": self.plain, "terms": self.terms, "levels": levels}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.plain, self.rival = state["plain"], Rival(*state["rival"])
+        self.plain, self.terms = state["plain"], Terms(*state["terms"])
         super().restore(state)
         if self.running:
             self.levels.extend(state["levels"].tolist())

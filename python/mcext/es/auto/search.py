@@ -14,7 +14,7 @@ from mcext.es.auto.curvature import valley_covariance
 from mcext.es.auto.descent import MAX_DENSE_DIMENSION, Descent
 from mcext.es.auto.probe import probe
 from mcext.es.auto.region import Floats, Point, Region
-from mcext.es.auto.runs import Rival, ScreenedSearch
+from mcext.es.auto.runs import ScreenedSearch, Terms
 from mcext.es.auto.schedule import Kind, Schedule, is_notably_below
 from mcext.es.driver.evaluator import Evaluator
 from mcext.es.driver.problem import Problem
@@ -23,6 +23,7 @@ from mcext.es.driver.restarts import Plan
 MAX_OPENING_DIMENSION = 10_000
 FEWEST_GRADIENTS = 10  # A budget too small for this many goes to the strategy whole.
 POLISH_STEP = 0.01
+FAR = 1000  # In initial steps.
 LOCAL_STEP_DECADES = (-2.0, -0.5)
 
 
@@ -81,7 +82,7 @@ class AutoSearch:
         x = self.region.random_start(self.problem.x0, rng)
         if kind is Kind.LOCAL:
             plan = self.plan(x, 10 ** rng.uniform(*LOCAL_STEP_DECADES), rng)
-            self.strategy.carry_out(plan, kind.value, Rival(best))
+            self.strategy.carry_out(plan, kind.value, Terms(best))
             return
         with self.stage(kind):
             covariance = self.descend(Point(x, float(self.evaluate(x[None])[0])), best)
@@ -90,11 +91,11 @@ class AutoSearch:
 
     def search_widely(self) -> None:
         """The first starts from the best point, and goes on however poor it looks."""
-        plan, rival = self.wide_plans.plan(self.schedule.doublings), Rival(self.best_value())
+        plan, terms = self.wide_plans.plan(self.schedule.doublings), Terms(self.best_value())
         if not self.schedule.wide_values:
-            plan = replace(plan, x0=self.record.best_x)
-            rival = Rival(settled=any(run["converged"] for run in self.record.runs))
-        self.strategy.carry_out(plan, Kind.WIDE.value, rival)
+            plan = replace(plan, x0=self.record.best_x, sigma0=self.stretch() * plan.sigma0)
+            terms = Terms(ends_at_best=any(run["converged"] for run in self.record.runs))
+        self.strategy.carry_out(plan, Kind.WIDE.value, terms)
 
     def descend(self, start: Point, rival: float) -> Floats | None:
         """The shape of the valley, if it was learnt and is worth polishing."""
@@ -107,9 +108,14 @@ class AutoSearch:
 
     def polish(self, covariance: Floats | None) -> None:
         """A descent may stall anywhere, so only a strategy's run can say that it has converged."""
-        step = POLISH_STEP if covariance is None else 1
+        step = POLISH_STEP * self.stretch() if covariance is None else 1
         plan = self.plan(self.record.best_x, step, self.generator())
-        self.strategy.carry_out(plan, Kind.POLISH.value, Rival(), covariance)
+        self.strategy.carry_out(plan, Kind.POLISH.value, Terms(polishing=True), covariance)
+
+    def stretch(self) -> float:
+        """A best point very many steps from x0 shows that they are too short to test it with."""
+        distance = (abs(self.record.best_x - self.problem.x0) / self.problem.sigma0).max()
+        return max(1.0, float(distance) / FAR)
 
     def plan(self, x: Floats, step: float, rng: np.random.Generator) -> Plan:
         return Plan(x, step * self.problem.sigma0, None, int(rng.integers(2**63)))
