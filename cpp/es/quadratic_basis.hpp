@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/views.hpp"
+#include "es/triangle.hpp"
 
 namespace mcext {
 
@@ -28,12 +29,12 @@ class QuadraticBasis {
   std::vector<double> minimum(std::span<const double> coefficients, double radius) const;
 
  private:
-  std::vector<double> hessian(std::span<const double> coefficients) const;
+  Triangle hessian(std::span<const double> coefficients) const;
 
   ModelShape shape_ = ModelShape::kLinear;
   std::vector<double> centre_;
   std::vector<double> spread_;
-  std::vector<double> root_;  // Cholesky factor of the correlations; full shape only.
+  Triangle root_{1};  // For the full shape, the Cholesky factor of the correlations.
 };
 
 }  // namespace mcext

@@ -70,6 +70,7 @@ void Surrogate::add(Matrix<const double> points, std::span<const double> values)
 
 void Surrogate::refit() {
   std::vector<const Sample*> best;
+  best.reserve(size());
   for (const Sample& sample : samples_) best.push_back(&sample);
   std::ranges::stable_sort(best, {}, &Sample::value);
   const auto share = std::size_t(std::ceil(kFittedShare * double(size())));
