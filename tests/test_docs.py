@@ -1,9 +1,12 @@
 """Runs the manual's examples and follows its links."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+
+import mcext
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -38,3 +41,12 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_api_reference_is_complete_and_current():
+    writer = runpy.run_path(str(ROOT / "docs" / "write_api.py"))
+    page = writer["page"]()
+    assert text_of(writer["PAGE"]) == page, "run python docs/write_api.py"
+    documented = set(re.findall(r"^### (\S+)", page, re.MULTILINE))
+    public = {*mcext.__all__, *(f"envs.{name}" for name in mcext.envs.__all__)}
+    assert public - documented == {"compat", "envs", "plot"}

@@ -65,7 +65,7 @@ log = mcext.sample(model, policy, 20_000, rng=0)
 for call in {ENDLESS}:
     try:
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        eval(call)
+        eval("lambda: " + call)()  # Through eval itself, a caught interrupt still ends Python.
     except KeyboardInterrupt:
         print(call)
 """

@@ -140,12 +140,10 @@ def test_the_limits_of_optimize(cma, limits, done):
 
 
 @both
-def test_a_seed_of_nan_follows_numpy_s_global_generator(cma):
-    def first_point(seed):
-        np.random.seed(seed)  # noqa: NPY002
-        return cma.CMA([0, 0], 1, QUIET | {"seed": np.nan}).ask()[0].tolist()
-
-    assert first_point(1) == first_point(1) != first_point(2)
+@pytest.mark.parametrize("seed", [np.nan, 0, None])
+def test_these_seeds_leave_a_run_unseeded(cma, seed):
+    first, second = (cma.CMA([0, 0], 1, QUIET | {"seed": seed}).ask()[0] for _ in range(2))
+    assert not np.array_equal(first, second)
 
 
 @both

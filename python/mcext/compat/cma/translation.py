@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.random.mtrand import get_bit_generator
 
 from mcext import _checks
 from mcext.es.bounds import Floats
@@ -35,7 +34,7 @@ def make_strategy(
     extras: dict[str, Any] = {
         "integrality": _integrality(opts["integer_variables"], len(x0)),
         "elitist": opts["CMA_elitist"] != "initial" and _switch("CMA_elitist", opts),
-        "normals": _own_normals(opts),
+        "normals": None if opts["randn"] is np.random.randn else opts["randn"],
     }
     if diagonal and learns and all(extra is None or extra is False for extra in extras.values()):
         return SepCMAES(x0, stds, **common)
@@ -78,18 +77,12 @@ def _fixed(opts: Mapping[str, Any], n: int) -> dict[int, float]:
 
 
 def seed_of(opts: Mapping[str, Any]) -> int:
-    """The `seed` option, or a new one. NaN asks for NumPy's global generator as it stands."""
+    """The `seed` option, or a new one where pycma would take the clock or leave it unseeded."""
     seed = opts["seed"]
     is_nan = isinstance(seed, float | np.floating) and math.isnan(seed)
-    if is_nan and _own_normals(opts) is None:
-        return int(np.random.Generator(get_bit_generator()).integers(1, 2**32))
     if is_nan or not seed or seed is time:
         return int(np.random.default_rng().integers(1, 2**32))
     return _checks.integer("seed", seed, high=2**64)
-
-
-def _own_normals(opts: Mapping[str, Any]) -> Any:
-    return None if opts["randn"] is np.random.randn else opts["randn"]
 
 
 def _bounds(bounds: Any, n: int) -> Floats:
