@@ -4,6 +4,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -46,6 +47,15 @@ inline void require(bool condition, const char* message) {
 template <class T>
 std::span<const T> view(const Array<T>& array) {
   return {array.data(), std::size_t(array.size())};
+}
+
+// NumPy lets a boolean hold any byte, and C++ does not.
+inline std::span<const bool> view(const Array<bool>& flags) {
+  const std::span<const bool> values{flags.data(), std::size_t(flags.size())};
+  std::byte bits{};
+  for (const std::byte byte : std::as_bytes(values)) bits |= byte;
+  require(bits <= std::byte{1}, "an array of booleans holds bytes other than 0 and 1");
+  return values;
 }
 
 template <class T>
