@@ -35,7 +35,7 @@ target_compile_options(settings INTERFACE -Wall -Wextra -Wno-psabi -fno-math-err
                                           $<$<BOOL:${MCEXT_WERROR}>:-Werror>)
 if(MCEXT_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  target_compile_options(settings INTERFACE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
+  target_compile_options(settings INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer)
   target_compile_definitions(settings INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(settings INTERFACE ${sanitizers})
 endif()
@@ -47,12 +47,18 @@ list(FILTER binding_sources EXCLUDE REGEX "/(module|cpu)\\.cpp$")
 # These fuse by hand. GCC fuses a * b + c * d differently in each unrolled copy of a loop, which
 # would make an episode's result depend on its lane.
 file(GLOB policy_sources cpp/policy/*.cpp)
-set_source_files_properties(${policy_sources} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(${policy_sources} PROPERTIES COMPILE_OPTIONS -ffp-contract=off
+                                                         SKIP_PRECOMPILE_HEADERS ON)
 
 # pybind11 is most of the compile time, so the bindings are compiled once and shared by all levels.
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PRIVATE settings pybind11::headers Python::Module)
-target_compile_options(bindings PRIVATE $<$<NOT:$<BOOL:${MCEXT_SANITIZE}>>:-O2>)
+target_compile_options(bindings PRIVATE $<IF:$<BOOL:${MCEXT_SANITIZE}>,-O0,-O2>)
+target_precompile_headers(bindings PRIVATE <pybind11/numpy.h>)
+
+# Parsing these is half of a kernel's compile time.
+set(common_headers <algorithm> <array> <atomic> <chrono> <cmath> <functional> <memory> <mutex>
+                   <numeric> <span> <stdexcept> <string> <vector> cpp/base/simd.hpp)
 
 # One module a level, with hidden symbols: no linker can mix two levels' copies of a function.
 foreach(level IN LISTS MCEXT_LEVELS)
@@ -60,9 +66,11 @@ foreach(level IN LISTS MCEXT_LEVELS)
   target_link_libraries(_${level} PRIVATE bindings settings pybind11::headers Eigen3::Eigen
                                           $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
   target_compile_definitions(_${level} PRIVATE MCEXT_MODULE=_${level} EIGEN_DONT_PARALLELIZE)
+  target_precompile_headers(_${level} PRIVATE ${common_headers})
   if(NOT level STREQUAL "baseline")
     target_compile_options(_${level} PRIVATE -march=x86-64-${level})
   endif()
+  target_compile_options(_${level} PRIVATE $<$<BOOL:${MCEXT_SANITIZE}>:-O1>)
   install(TARGETS _${level} LIBRARY DESTINATION mcext/_core)
 endforeach()
 
