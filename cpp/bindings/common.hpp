@@ -45,8 +45,14 @@ inline void require(bool condition, const char* message) {
 }
 
 template <class T>
+T* aligned(T* data) {
+  require(reinterpret_cast<std::uintptr_t>(data) % alignof(T) == 0, "an array is not aligned");
+  return data;
+}
+
+template <class T>
 std::span<const T> view(const Array<T>& array) {
-  return {array.data(), std::size_t(array.size())};
+  return {aligned(array.data()), std::size_t(array.size())};
 }
 
 // NumPy lets a boolean hold any byte, and C++ does not.
@@ -60,13 +66,13 @@ inline std::span<const bool> view(const Array<bool>& flags) {
 
 template <class T>
 std::span<T> mutable_view(Array<T>& array) {
-  return {array.mutable_data(), std::size_t(array.size())};
+  return {aligned(array.mutable_data()), std::size_t(array.size())};
 }
 
 template <class T>
 Matrix<const T> matrix(const Array<T>& array) {
   require(array.ndim() == 2, "expected a two-dimensional array");
-  return {array.data(), std::size_t(array.shape(0)), std::size_t(array.shape(1))};
+  return {aligned(array.data()), std::size_t(array.shape(0)), std::size_t(array.shape(1))};
 }
 
 template <class T>

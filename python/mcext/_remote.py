@@ -8,7 +8,6 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 _KEPT = 4  # An executor may serve several calls at once, and nothing tells it that one has ended.
@@ -65,8 +64,8 @@ def _new_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> Bas
     return kind.__new__(kind, *arguments)
 
 
-def pack(work: Callable[[Any], Any]) -> bytes:
-    """Pickle the work, lambdas and functions from a notebook included."""
+def pack(work: object) -> bytes:
+    """Pickle work or a task, lambdas and functions from a notebook included."""
     import cloudpickle
 
     try:

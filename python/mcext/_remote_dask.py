@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from typing import Any
 
 import distributed
@@ -20,7 +21,7 @@ class WorkPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
         self.work = Work(self._packed)
 
 
-def run(name: str, task: Any) -> Any:
-    """Run a task on the work that the plugin called `name` holds."""
+def run(name: str, task: bytes) -> Any:
+    """Run a pickled task on the work that the plugin called `name` holds."""
     plugin: Any = distributed.get_worker().plugins[name]
-    return plugin.work.run(task)
+    return plugin.work.run(pickle.loads(task))

@@ -243,6 +243,6 @@ class _DaskPool(_FuturesPool[Task, Result]):
         self.size = max(1, sum(self._client.nthreads().values()))
 
     def _submit(self, task: Task) -> Any:
-        # Bound, not passed: Dask searches arguments for tasks and keys of its own.
-        call = partial(self._run, self._name, task)
+        # As bytes: Dask searches arguments for keys of its own, and delivers arrays misaligned.
+        call = partial(self._run, self._name, _remote.pack(task))
         return self._client.submit(call, key=f"mcext-{uuid.uuid4().hex}")
