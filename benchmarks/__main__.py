@@ -13,6 +13,7 @@ TOPICS = (
     "covariance",
     "large_strategies",
     "minimize",
+    "auto",
     "drop_ins",
     "rollouts",
     "start_up",

@@ -65,7 +65,7 @@ def _new_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> Bas
 
 
 def pack(work: object) -> bytes:
-    """Pickle work or a task, lambdas and functions from a notebook included."""
+    """Pickle work, a task or an outcome, lambdas and functions from a notebook included."""
     import cloudpickle
 
     try:

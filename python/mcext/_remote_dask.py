@@ -7,7 +7,7 @@ from typing import Any
 
 import distributed
 
-from mcext._remote import Work
+from mcext._remote import Work, pack
 
 
 class WorkPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
@@ -21,7 +21,7 @@ class WorkPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
         self.work = Work(self._packed)
 
 
-def run(name: str, task: bytes) -> Any:
-    """Run a pickled task on the work that the plugin called `name` holds."""
+def run(name: str, task: bytes) -> bytes:
+    """Run a pickled task on the work that the plugin `name` holds, and pickle its outcome."""
     plugin: Any = distributed.get_worker().plugins[name]
-    return plugin.work.run(pickle.loads(task))
+    return pack(plugin.work.run(pickle.loads(task)))

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import numbers
 import os
+import pickle
 import sys
 import uuid
 from collections import deque
@@ -126,11 +127,14 @@ class _FuturesPool(Pool[Task, Result]):
     def _submit(self, task: Task) -> Any:
         raise NotImplementedError
 
+    def _outcome(self, future: Any) -> Any:
+        return future.result()
+
     def _window(self) -> int:
         return _TASKS_AHEAD * self.size
 
     def _take_first(self, jobs: deque[_Job]) -> Result:
-        outcome: Result | _remote.Failure = jobs[0].future.result()
+        outcome: Result | _remote.Failure = self._outcome(jobs[0].future)
         jobs.popleft()
         if isinstance(outcome, _remote.Failure):
             raise outcome.error
@@ -246,3 +250,6 @@ class _DaskPool(_FuturesPool[Task, Result]):
         # As bytes: Dask searches arguments for keys of its own, and delivers arrays misaligned.
         call = partial(self._run, self._name, _remote.pack(task))
         return self._client.submit(call, key=f"mcext-{uuid.uuid4().hex}")
+
+    def _outcome(self, future: Any) -> Any:
+        return pickle.loads(future.result())
