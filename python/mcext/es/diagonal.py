@@ -9,7 +9,6 @@ from mcext import _checks
 from mcext._backend import Backend
 from mcext.es.bounds import Floats, Space, compact, read_bounds
 from mcext.es.recycling import Recycler, worth_recycling
-from mcext.es.state import State
 from mcext.es.strategy import Strategy
 
 if TYPE_CHECKING:
@@ -56,25 +55,13 @@ class Generation:
 class LargeStrategy(Strategy):
     """A strategy whose populations can be so large that allocating them matters."""
 
-    _POSITIVE = ("scales", "sigma", "mutation_stds")
+    _POSITIVE = _STEP_SIZES = ("scales", "sigma", "mutation_stds")
+    _SIGMA_RANGE = (1e-100, 1e100)
 
     def _new_kernel(self, space: Space, seed: int) -> "kernels.Strategy":
         if worth_recycling(self._shape):
             self._allocate = Recycler()
         return super()._new_kernel(space, seed)
-
-    @property
-    def sigma(self) -> float:
-        """The overall step size. Setting it scales every standard deviation."""
-        return self._kernel.step_size()
-
-    @sigma.setter
-    def sigma(self, sigma: float) -> None:
-        factor = _checks.real("sigma", sigma, 1e-100, 1e100) / self.sigma
-        self.restore(self._scaled(self._settled_state(), factor))
-
-    def _scaled(self, state: State, factor: float) -> State:
-        return state | {name: state[name] * factor for name in self._POSITIVE if name in state}
 
 
 class DiagonalStrategy(LargeStrategy):

@@ -45,6 +45,9 @@ class Strategy:
 
     # The fields of the state that must be above 0.
     _POSITIVE: ClassVar[tuple[str, ...]] = ("sigma",)
+    # The fields that setting `sigma` scales, and the values that it may be given.
+    _STEP_SIZES: ClassVar[tuple[str, ...]] = ("sigma",)
+    _SIGMA_RANGE: ClassVar[tuple[float, float]] = (1e-150, 1e140)
     # Makes the array that `ask` returns, from its shape. `_build` may replace it.
     _allocate: Callable[..., Floats] = staticmethod(np.empty)
 
@@ -226,10 +229,11 @@ class Strategy:
 
     @sigma.setter
     def sigma(self, sigma: float) -> None:
-        factor = _checks.real("sigma", sigma, 1e-150, 1e140) / self.sigma
-        state = self._settled_state()
-        state["sigma" if "sigma" in state else "scales"] *= factor
-        self.restore(state)
+        factor = _checks.real("sigma", sigma, *self._SIGMA_RANGE) / self.sigma
+        self.restore(self._scaled(self._settled_state(), factor))
+
+    def _scaled(self, state: State, factor: float) -> State:
+        return state | {name: state[name] * factor for name in self._STEP_SIZES if name in state}
 
     @property
     def stds(self) -> Floats:
