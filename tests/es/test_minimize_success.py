@@ -59,3 +59,30 @@ def test_a_step_that_cannot_move_x0_is_no_success(method):
         lambda x: math.hypot(x[0] / 1e17 - 2, x[1]), [1e17, 1], 1, method=method, rng=0
     )
     assert not result.success
+
+
+@pytest.mark.parametrize("method", ["auto", "cma"])
+@pytest.mark.parametrize("sigma0", [1e-13, 1e-14, 3e-15, 1e-15])
+@pytest.mark.parametrize(
+    ("error", "offset", "x0"),
+    [
+        (lambda x: sphere(x - 3), 1e3, [2.9] * 3),
+        (lambda x: sphere((x - 3).cumsum()), 0, [2.9] * 3),
+        (lambda x: abs(x - 3).max(), 0, [1] * 5),
+    ],
+)
+def test_a_step_near_the_rounding_error_succeeds_only_at_the_optimum(
+    method, sigma0, error, offset, x0
+):
+    for seed in range(4):
+        result = minimize(lambda x: offset + error(x), x0, sigma0, method=method, rng=seed)
+        assert error(result.x) < 1e-6 or not result.success
+
+
+def test_the_message_says_whether_the_search_converged():
+    def message(**keywords):
+        return minimize(sphere, [3, 1], rng=0, **keywords).message
+
+    assert message().startswith("Converged (")
+    assert message(max_evals=30) == "Used all of max_evals. Did not converge."
+    assert message(max_evals=2000).startswith("Used all of max_evals. An earlier run converged (")

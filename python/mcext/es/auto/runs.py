@@ -21,8 +21,10 @@ MAX_SURROGATE_DIMENSION = 30
 # These options are for a CMA-ES that is told true values and nothing else.
 PLAIN_OPTIONS = ("elitist", "adapt_learning_rate")
 
-# Limits on how much a run's values have lately varied: beside their size, and beside its deficit.
+# Limits on how much a run's values have lately varied: beside their size, beside the range of all
+# values, and beside its deficit.
 ROUNDING = 1e-13
+LEVELLED = 1e-3
 OUTCLASSED = 0.03
 SAME_PLACE = 1e-4  # In initial steps.
 
@@ -88,14 +90,22 @@ class ScreenedSearch(StrategySearch):
             variation = max(self.levels) - min(self.levels)
             if pointless := self.reasons_to_drop(strategy, variation):
                 return pointless
-            # Large values differ by rounding alone by more than any absolute tolerance.
-            if variation < ROUNDING * abs(self.levels[-1]):
+            if self.is_rounding(variation):
                 reasons = [] if "tolfunhist" in self.problem.options else ["tolfunhist"]
         if reasons and self.screen is not None and self.screen.trusted:
             self.screen.evaluate_next_in_full()
             return []
         # Where a descent got stuck in a crease, short steps can collapse without leaving it.
         return ["collapsed"] if self.terms.polishing and reasons == ["tolx"] else reasons
+
+    def is_rounding(self, variation: float) -> bool:
+        """Large values differ by rounding alone by more than any absolute tolerance.
+
+        But if they never differed by much more, the steps are too short and have yet to grow.
+        """
+        record = self.evaluator.record
+        seen = abs(record.highest - record.best_f)
+        return variation < min(ROUNDING * abs(self.levels[-1]), LEVELLED * seen)
 
     def reasons_to_drop(self, strategy: Strategy, variation: float) -> list[str]:
         record = self.evaluator.record

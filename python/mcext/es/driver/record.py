@@ -10,6 +10,7 @@ from mcext.es.driver.history import History, Row
 from mcext.es.strategy import Strategy
 
 _OPENING = 20  # The evaluations from which the size of the objective's variation is judged.
+_LAST_DIGITS = 1e-14  # Values that differ by less than this share do not count as varying.
 _SCALARS = ("nfev", "nit", "failures", "latest", "highest", "varies", "_label", "_run_began")
 
 
@@ -87,7 +88,8 @@ class Record:
         self.highest = max(
             self.highest, max(finite[: max(0, _OPENING - before)], default=-math.inf)
         )
-        self.varies = self.varies or min(lowest, self.best.value) < max(self.highest, *finite)
+        low, high = min(lowest, self.best.value), max(self.highest, *finite)
+        self.varies = self.varies or high - low > _LAST_DIGITS * abs(high)
 
     def offer(self, found: Found) -> None:
         """Keeps a point that is better than the best."""

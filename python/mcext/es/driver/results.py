@@ -51,7 +51,7 @@ def final_result(problem: Problem, record: Record, ended_by: str | None) -> "Opt
     success = success and ended_by != "exception"
     words = [_ENDINGS.get(ended_by or "")]
     if ended_by not in ("target", "unbounded"):
-        words += [flaw or _account_of_runs(record.runs)]
+        words += [flaw or _account_of_runs(record.runs, cut_short=ended_by is not None)]
         words += [_STALLED] * (not settled and any(UNREPRODUCED in r["stop"] for r in record.runs))
         words += ["The target was not reached."] * (target is not None)
     result = intermediate_result(problem, record)
@@ -98,14 +98,17 @@ def _flaw(record: Record) -> str | None:
     if record.best_f == math.inf:
         return "No evaluation returned a finite value."
     if not record.varies and record.nfev - record.failures > 1:
-        return f"The objective was constant: {record.best_f:g} wherever it was finite."
+        return (
+            f"The objective was constant: {record.best_f:g}, to within rounding, wherever it was "
+            "finite. A larger sigma0 may help."
+        )
     return None
 
 
-def _account_of_runs(runs: list[dict[str, Any]]) -> str | None:
+def _account_of_runs(runs: list[dict[str, Any]], cut_short: bool) -> str:
     settled = [run for run in runs if _settled(run)]
     stops = [run["stop"] for run in settled or runs if _ENDINGS.keys().isdisjoint(run["stop"])]
     why = f" ({', '.join(stops[-1])})" if stops and stops[-1] else ""
-    if len(runs) > 1:
-        return f"{len(settled) or 'None'} of {len(runs)} runs converged{why}."
-    return f"Converged{why}." if settled else f"Did not converge{why}."
+    if not settled:
+        return f"Did not converge{why}."
+    return f"An earlier run converged{why}." if cut_short else f"Converged{why}."

@@ -15,7 +15,7 @@ _MAX_GROWTH = 1e15  # A step that was guessed may have to grow by far more than 
 _TARGET_SHARE = 1e-3  # Values have not settled while they differ by this share of the way left.
 _LEVEL_VALUES = frozenset({*_VALUE_TOLERANCES, "tolflatfitness"})
 _OUT_OF_DIGITS = frozenset({"noeffectaxis", "noeffectcoord"})
-_SETTLED = (CONVERGED - _OUT_OF_DIGITS) | _LEVEL_VALUES | {REPRODUCED}
+_SETTLED = CONVERGED | _LEVEL_VALUES | {REPRODUCED}
 _NARROWED, _COLLAPSED = 1e-3, 1e-9
 _SAME_VALUE, _ROUNDING = 1e-6, 1e-13
 _EDGE_MARGIN = 1e3  # On a constraint the objective has a slope, so values differ more.
@@ -52,10 +52,10 @@ class StopRule:
 
     def converged(self, strategy: Strategy, reasons: Collection[str]) -> bool:
         """Whether a run settled, at a point or on a plateau."""
-        if not _SETTLED.isdisjoint(reasons):
-            return True
+        if _OUT_OF_DIGITS.isdisjoint(reasons):
+            return not _SETTLED.isdisjoint(reasons)
         # A step that is lost in the rounding of x from the start says nothing of the optimum.
-        return not _OUT_OF_DIGITS.isdisjoint(reasons) and min(self._steps(strategy)) < _NARROWED
+        return min(self._steps(strategy)) < _NARROWED
 
     def has_collapsed(self, strategy: Strategy) -> bool:
         """Whether the steps are far shorter than they get at a smooth optimum, as in a stall."""
