@@ -16,6 +16,9 @@ TOPICS = (
     "auto",
     "drop_ins",
     "rollouts",
+    "rl_shapes",
+    "es_shapes",
+    "levels",
     "start_up",
 )
 

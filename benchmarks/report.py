@@ -24,15 +24,25 @@ INTRODUCTION = """\
 
 Each figure is the best of several runs through the public Python call, set-up included. Peers run
 in the same process, on as many cores, after any just-in-time compilation. The ratio is the fastest
-peer's cost over mcext's; a ratio in bold misses its target. For the number of evaluations that
-`minimize` needs, see [auto.md](auto.md).
+peer's cost over mcext's; a ratio in bold misses its target, and a case with no target is there for scale. For the
+number of evaluations that `minimize` needs, see [auto.md](auto.md).
 
 - Machine: {cpu}, {cores} cores, {system}.
 - Build: CPU level {level}, compiler {compiler}, Python {python}.
 - Peers: {peers}.
 
 ![Each ratio beside its target](images/benchmarks.png)
-"""
+
+## Where it falls short
+
+| Case | Cause |
+|---|---|
+| `predict` and textbook `control` on random models | Their tables exceed the second-level cache, so each step waits for memory. Prefetching did not help. |
+| Textbook `control` on Taxi | The Numba loop is at its fastest there, probably because deterministic steps make its branches predictable. |
+| Calls of ten episodes, and `minimize` in few dimensions | The checks and the result are built in Python, which takes longer than the job. |
+| A CSV to an estimate | pandas parses on every core. PyArrow's streaming parse alone takes longer than that. |
+| `GA` | Drawing normals in double precision is over half of its time; the peer works in single precision. |
+"""  # noqa: E501
 
 
 def write(results: Mapping[str, Sequence[Result]]) -> None:
@@ -80,9 +90,9 @@ def _draw(results: Sequence[Result]) -> None:
     colours = ["tab:orange" if result.falls_short else "tab:blue" for result in results]
     axes.barh(places, [result.ratio - 1 for result in results], left=1, color=colours)
     axes.plot([result.case.target for result in results], places, "k|", label="target")
-    axes.set_yticks(places, [result.case.name for result in results], fontsize=8)
+    axes.set_yticks(places, [result.case.name.replace("`", "") for result in results], fontsize=8)
     axes.set(xscale="log", xlabel="times as fast as the fastest peer", ylim=(len(results), -1))
-    axes.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5", "1", "2", "5", "10", "20", "50"])
     axes.legend()
     (DOCS / "images").mkdir(exist_ok=True)
     chart.savefig(DOCS / "images" / "benchmarks.png", dpi=100)

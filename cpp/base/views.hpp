@@ -40,9 +40,7 @@ struct CacheAligned {
   template <class U>
   CacheAligned(const CacheAligned<U>& /*other*/) {}
 
-  T* allocate(std::size_t count) {
-    return static_cast<T*>(allocate_aligned(count * sizeof(T)));
-  }
+  T* allocate(std::size_t count) { return static_cast<T*>(allocate_aligned(count * sizeof(T))); }
   void deallocate(T* memory, std::size_t /*count*/) {
     ::operator delete(memory, std::align_val_t{kCacheLine});
   }

@@ -4,6 +4,12 @@
 namespace mcext {
 namespace {
 
+#ifdef __clang__
+constexpr const char* kCompiler = __VERSION__;
+#else
+constexpr const char* kCompiler = "GCC " __VERSION__;
+#endif
+
 template <class Value>
 void bind_draws(py::module_& module, const char* name,
                 void (*fill)(const Stream&, std::uint64_t, std::span<Value>)) {
@@ -26,7 +32,7 @@ void bind(py::module_& module) {
   bind_draws(module, "normal", fill_normal);
   module.def("default_threads", default_threads);
   module.def("has_openmp", has_openmp);
-  module.def("compiler", [] { return __VERSION__; });
+  module.def("compiler", [] { return kCompiler; });
 }
 
 const KernelGroup kGroup("base", bind);
