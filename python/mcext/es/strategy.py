@@ -176,6 +176,8 @@ class Strategy:
     def _settled_state(self) -> State:
         """The state without pending draws, which would be stale in another distribution."""
         state = self.state()
+        if not state["drawn"].size:
+            return state
         copy = self._loaded(self._new_kernel(self._space, 0), state)
         copy.reseed(state["seed"])
         return state | copy.save()
