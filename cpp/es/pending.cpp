@@ -50,6 +50,37 @@ std::uint64_t hash(std::size_t first, std::span<const double> coordinates, doubl
   return sum;
 }
 
+// A hash table from each fingerprint to the indices at which it occurs, in order.
+class Queues {
+ public:
+  static constexpr std::size_t kNone = -1;
+
+  explicit Queues(std::span<const std::uint64_t> prints)
+      : prints_(prints), heads_(std::bit_ceil(2 * prints.size() + 2), kNone), next_(prints.size()) {
+    for (std::size_t index = prints.size(); index-- > 0;) {
+      next_[index] = std::exchange(head_of(prints[index]), index);
+    }
+  }
+
+  // The first index not yet taken, the last once all are, or kNone if there never was one.
+  std::size_t take(std::uint64_t print) {
+    std::size_t& head = head_of(print);
+    return head == kNone || next_[head] == kNone ? head : std::exchange(head, next_[head]);
+  }
+
+ private:
+  std::size_t& head_of(std::uint64_t print) {
+    const std::size_t mask = heads_.size() - 1;
+    std::size_t slot = print * kGoldenRatio >> std::countl_zero(mask);
+    while (heads_[slot] != kNone && prints_[heads_[slot]] != print) slot = (slot + 1) & mask;
+    return heads_[slot];
+  }
+
+  std::span<const std::uint64_t> prints_;
+  std::vector<std::size_t> heads_;
+  std::vector<std::size_t> next_;
+};
+
 }  // namespace
 
 std::uint64_t fingerprint(std::size_t first, std::span<const double> coordinates) {
@@ -64,20 +95,15 @@ std::uint64_t copy_and_fingerprint(std::size_t first, std::span<const double> co
 void Pending::match(std::span<const std::uint64_t> told, std::span<std::int64_t> draws) const {
   if (std::ranges::equal(told, drawn)) return std::iota(draws.begin(), draws.end(), 0);
 
-  using Entry = std::pair<std::uint64_t, std::int64_t>;
-  std::vector<Entry> known;
-  known.reserve(drawn.size() + injected.size());
-  for (const std::uint64_t print : drawn) known.emplace_back(print, known.size());
-  for (const std::uint64_t print : injected) known.emplace_back(print, kInjected);
-  std::ranges::sort(known);
-  std::vector<std::size_t> times_told(known.size());
+  std::vector<std::uint64_t> known(injected.begin(), injected.end());
+  known.insert(known.end(), drawn.begin(), drawn.end());
+  Queues queues(known);
   for (std::size_t row = 0; row < told.size(); ++row) {
-    const auto [begin, end] = std::ranges::equal_range(known, told[row], {}, &Entry::first);
-    if (begin == end) {
+    const std::size_t index = queues.take(told[row]);
+    if (index == Queues::kNone) {
       draws[row] = kForeign;
     } else {
-      const std::size_t earlier = times_told[begin - known.begin()]++;
-      draws[row] = begin[std::min<std::ptrdiff_t>(earlier, end - begin - 1)].second;
+      draws[row] = index < injected.size() ? kInjected : std::int64_t(index - injected.size());
     }
   }
 }

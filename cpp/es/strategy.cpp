@@ -2,27 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/parallel.hpp"
+#include "es/ranking.hpp"
 
 namespace mcext {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kFingerprintNanoseconds = 0.3;
-constexpr std::size_t kRankByCountingUpTo = 64;
-
-// Comparing every pair has no branch to mispredict, and beats sorting for a small population.
-void order_by_counting(std::span<const double> values, std::span<std::size_t> order) {
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    const double value = values[row];
-    std::size_t ahead = 0;
-    for (const double other : values) ahead += other < value ? 1 : 0;
-    while (order[ahead] != values.size()) ++ahead;
-    order[ahead] = row;
-  }
-}
 
 }  // namespace
 
@@ -125,17 +113,8 @@ bool Strategy::identify(Matrix<const double> points) {
 void Strategy::rank(std::span<const double> values) {
   // Everything after this line reads the copy, which no other thread can change.
   std::ranges::copy(values, values_.begin());
-  const auto is_nan = [](double value) { return std::isnan(value); };
-  if (popsize() <= kRankByCountingUpTo && std::ranges::none_of(values_, is_nan)) {
-    std::ranges::fill(order_, popsize());
-    order_by_counting(values_, order_);
-  } else {
-    std::iota(order_.begin(), order_.end(), 0);
-    std::ranges::stable_sort(order_, [&](std::size_t a, std::size_t b) {
-      return values_[a] < values_[b] || (is_nan(values_[b]) && !is_nan(values_[a]));
-    });
-    std::ranges::replace_if(values_, is_nan, kInfinity);
-  }
+  write_order(values_, order_);
+  std::ranges::replace_if(values_, [](double value) { return std::isnan(value); }, kInfinity);
   for (std::size_t place = 0; place < popsize(); ++place) sorted_[place] = values_[order_[place]];
 }
 

@@ -57,21 +57,21 @@ void Xnes::measure_condition() {
 
 void Xnes::adapt(std::vector<Candidate>& ranked, const Told& /*told*/) {
   const std::size_t n = genes();
-  Buffer<double> z(popsize() * n);
-  Buffer<double> y(popsize() * n);
+  z_.resize(popsize() * n);
+  y_.resize(popsize() * n);
   Buffer<double> mean_step(n);
   std::vector<double> weights(popsize());
   double trace = 0;
   for (std::size_t place = 0; place < popsize(); ++place) {
-    std::ranges::copy(normals(ranked[place]), &z[place * n]);
-    std::ranges::copy(step(ranked[place]), &y[place * n]);
+    std::ranges::copy(normals(ranked[place]), &z_[place * n]);
+    std::ranges::copy(step(ranked[place]), &y_[place * n]);
     blend(mean_step, 1, utilities_[place], step(ranked[place]));
     weights[place] = learning_rate_ / 2 * utilities_[place];
     trace += weights[place] * squared_length(normals(ranked[place]));
   }
   move_mean(1, mean_step);
   // The utilities add up to 0, so the gradient is Z^T diag(utilities) Z. Sigma takes its trace.
-  multiply_by_exponential({z.data(), popsize(), n}, weights, {y.data(), popsize(), n},
+  multiply_by_exponential({z_.data(), popsize(), n}, weights, {y_.data(), popsize(), n},
                           {factor_.data(), n, n}, threads());
   multiply_sigma(std::exp(trace / n));
   normalize_columns(std::exp(-trace / n));

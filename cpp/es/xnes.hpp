@@ -30,6 +30,10 @@ class Xnes final : public DenseStrategy {
   std::vector<double> utilities_;
   Buffer<double> factor_;
   double condition_ = 1;
+
+  // Scratch space: the normals and the steps, best first.
+  Buffer<double> z_;
+  Buffer<double> y_;
 };
 
 }  // namespace mcext

@@ -58,6 +58,20 @@ def test_a_bad_start_is_named(name, arguments, message):
         make(name, **arguments)
 
 
+@pytest.mark.parametrize("popsize", [12, 65, 1000])
+def test_resampled_rows_with_tied_and_extreme_values_are_ranked_as_in_the_reference(popsize):
+    rng = np.random.default_rng(0)
+    special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -5e-324, 1, np.nextafter(1, 2)]
+    values = rng.choice([*special, *rng.standard_cauchy(popsize // 4)], popsize)
+    rows = rng.integers(popsize, size=popsize)
+    native, reference = (make("CMAES", popsize=popsize, backend=b) for b in ("native", "reference"))
+    for strategy in (native, reference):
+        strategy.inject(np.ones((2, 5)))
+        strategy.tell(strategy.ask()[rows], values)
+    np.testing.assert_allclose(native.mean, reference.mean, atol=1e-12)
+    np.testing.assert_allclose(native.covariance, reference.covariance, atol=1e-12)
+
+
 @every_strategy
 def test_nan_ranks_last_and_is_never_the_best(name, backend):
     with_nan, with_inf, with_large = (make(name, popsize=6, backend=backend) for _ in range(3))
