@@ -72,7 +72,7 @@ std::span<T> mutable_view(Array<T>& array) {
 template <class T>
 Matrix<const T> matrix(const Array<T>& array) {
   require(array.ndim() == 2, "expected a two-dimensional array");
-  return {aligned(array.data()), std::size_t(array.shape(0)), std::size_t(array.shape(1))};
+  return {view(array).data(), std::size_t(array.shape(0)), std::size_t(array.shape(1))};
 }
 
 template <class T>
