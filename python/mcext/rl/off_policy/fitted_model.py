@@ -37,6 +37,8 @@ class FittedModel:
         cut = log.truncated | (lengths.min() == lengths.max())
         self._time_limit = int(lengths.max()) if cut.any() else None
         self._count = self._from_other_folds(self._pair)
+        visits = self._sum_by_state(self._count).reshape(FOLDS, -1)
+        self._visits, self._fold_steps = visits, np.maximum(visits.sum(axis=1), 1)
         self._reward = self._from_other_folds(self._pair, log.reward) / np.maximum(self._count, 1)
         followed = self._count - self._from_other_folds(self._pair[log.offsets[1:][cut] - 1])
         self._transitions = self._count_transitions(state_of_pair[pairs.of_steps])
@@ -58,7 +60,12 @@ class FittedModel:
         own = sparse.csr_array((np.ones(len(steps)), (self._pair[steps], state[steps + 1])), shape)
         folds = [own[k * self._n_pairs : (k + 1) * self._n_pairs] for k in range(FOLDS)]
         total = sum(folds[1:], folds[0])
-        return sparse.block_diag([total - fold for fold in folds], format="csr")
+        # SciPy's block_diag is slow, since it goes through coordinates.
+        blocks: list[Any] = [total - fold for fold in folds]
+        for k, block in enumerate(blocks):
+            block.resize(self._n_pairs, FOLDS * self._n_states)
+            block.indices += k * self._n_states
+        return sparse.vstack(blocks, format="csr")
 
     def predict(self, target: Floats, *, leverage: bool) -> Predictions:
         """The values of a target, given as its probability of each pair, by value iteration."""
@@ -90,23 +97,27 @@ class FittedModel:
 
     def _sweeps(self, policy: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Q and V with one step to go, two steps, and so on until they settle."""
+        from scipy import sparse
+
         v = np.zeros(FOLDS * self._n_states)
+        first_pairs = np.searchsorted(self._state, np.arange(len(v) + 1))
+        choice = sparse.csr_array((policy, np.arange(len(policy)), first_pairs))
         limit = self._time_limit or 100 + 10 * int(self._log.lengths.max())
         for _ in range(min(limit, MAX_SWEEPS)):
-            q = self._reward + self._transitions @ v
-            v, previous = self._sum_by_state(policy * q), v
+            q = self._transitions @ v
+            q += self._reward
+            v, previous = choice @ q, v
             yield q, v
             if not np.abs(v - previous).max() > SETTLED * np.abs(v).max():
                 return
 
     def _record(self, predicted: Predictions, q: Floats, v: Floats, steps: Any) -> None:
         """An unknown pair gets its state's value, and an unknown state the fold's mean."""
-        visits = self._sum_by_state(self._count).reshape(FOLDS, -1)
-        by_fold = v.reshape(FOLDS, -1)
-        mean = (visits * by_fold).sum(axis=1) / np.maximum(visits.sum(axis=1), 1)
-        v_of_pair = np.where(visits > 0, by_fold, mean[:, None]).ravel()[self._state]
-        predicted.v[steps] = v_of_pair[self._pair[steps]]
-        predicted.q[steps] = np.where(self._count > 0, q, v_of_pair)[self._pair[steps]]
+        pair, by_fold = self._pair[steps], v.reshape(FOLDS, -1)
+        mean = (self._visits * by_fold).sum(axis=1) / self._fold_steps
+        v_of_steps = np.where(self._visits > 0, by_fold, mean[:, None]).take(self._state[pair])
+        predicted.v[steps] = v_of_steps
+        predicted.q[steps] = np.where(self._count[pair] > 0, q[pair], v_of_steps)
 
     def _leverage(self, policy: Floats, sweeps: int) -> Floats:
         """How often the target is at each step's pair in the model, over how often the log is."""
