@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -67,7 +68,9 @@ def labels_of(values: Iterable[Any]) -> Labels:
 def locate(labels: Labels, values: Iterable[Any]) -> Codes:
     """The place of each of `values` among `labels`, or -1."""
     if isinstance(labels, range):
-        size = len(labels)
+        size, values = len(labels), list(values)
+        if (integers := _integers(values)) is not None:
+            return np.where((integers >= 0) & (integers < size), integers, -1).astype(np.int32)
         found = (int(value) if is_index(value) and value < size else -1 for value in values)
     else:
         places = {label: place for place, label in enumerate(labels)}
@@ -97,7 +100,9 @@ def respell(labels: Labels, values: Iterable[Any]) -> list[Any]:
 
 def match(labels: Labels, values: Iterable[Any]) -> Codes:
     """Like `locate`, for values from another source than the labels."""
-    return locate(labels, respell(labels, values))
+    values = list(values)
+    places = locate(labels, values)
+    return locate(labels, respell(labels, values)) if (places < 0).any() else places
 
 
 def recode(table: Codes, codes: Codes) -> Codes:
@@ -187,7 +192,9 @@ def as_column(name: str, column: Any) -> NDArray[Any] | Sequence[Any]:
         return list(column.tolist())
     array = np.asarray(column)
     if array.ndim == 2:
-        return array[:, 0] if array.shape[1] == 1 else list(map(tuple, array.tolist()))
+        if array.shape[1] == 1:
+            return array[:, 0]
+        return list(zip(*array.T.tolist(), strict=True)) or [()] * len(array)
     if array.ndim != 1:
         found = f"an array of shape {array.shape}" if array.ndim else repr(column)
         raise TypeError(f"{name} must be a column with one value a row, not {found}")
@@ -203,7 +210,17 @@ def _integers_or_coded(name: str, column: Any) -> NDArray[Any] | Coded:
             return rows
         if rows.dtype.kind == "f" and np.all((np.abs(rows) < 2.0**15) & (rows == np.rint(rows))):
             return rows.astype(np.int32)
+    elif (integers := _integers(rows)) is not None:
+        return integers
     return factorize(name, rows)
+
+
+def _integers(values: Sequence[Any]) -> NDArray[np.int64] | None:
+    """A list as an array, if it holds only plain integers that fit."""
+    if len(values) and type(values[0]) is int and set(map(type, values)) == {int}:
+        with suppress(OverflowError):
+            return np.fromiter(values, np.int64, len(values))
+    return None
 
 
 def _refuse_missing(name: str, column: Coded) -> None:

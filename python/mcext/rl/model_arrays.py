@@ -50,7 +50,8 @@ def from_arrays(transitions: Any, rewards: Any, layout: str, terminal: Any) -> O
     kept &= ~np.isin(pair, pair[reward == -np.inf])
     probability = _entries(stack.matrix, row, next_state)
     columns = pair, next_state.astype(np.int32), probability, reward, np.zeros(len(row), bool)
-    return Outcomes(range(n_states), range(n_actions), *columns).rows(kept)
+    outcomes = Outcomes(range(n_states), range(n_actions), *columns)
+    return outcomes if kept.all() else outcomes.rows(kept)
 
 
 def _stack(name: str, array: Any, layout: str, pair_shape: tuple[int, ...] = ()) -> Stack:

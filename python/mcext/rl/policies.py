@@ -154,17 +154,17 @@ def policy_entries(policy: Mapping[Any, Any], actions: Labels, name: str = "poli
     """Checks each state's choice: an action, `{action: probability}`, or a list of them all."""
     entries = Entries([], [], [])
     for state, choice in policy.items():
-        place = f"{name}[{labels.quote(state)}]"
         if isinstance(choice, np.ndarray):
             choice = choice.tolist()
         if isinstance(choice, list):
             listed = _at_least(actions, len(choice))
             if len(choice) != len(listed):
+                place = _place(name, state)
                 raise ValueError(f"{place} has {len(choice)} values for {len(actions)} actions")
             choice = dict(zip(listed, choice, strict=True))
         elif isinstance(actions, range) and isinstance(choice, int | np.integer) and choice == -1:
             continue  # As in a table of actions, it marks a terminal state.
-        for action, probability in _distribution(place, choice).items():
+        for action, probability in _distribution(name, state, choice).items():
             entries.states.append(state)
             entries.actions.append(action)
             entries.probabilities.append(probability)
@@ -190,18 +190,26 @@ def _at_least(known: Labels, size: int) -> Labels:
     return range(max(size, len(known))) if isinstance(known, range) else known
 
 
-def _distribution(place: str, choice: Any) -> dict[Any, float]:
+def _place(name: str, *keys: Any) -> str:
+    """`policy["s4"]["left"]`. It costs more than the checks, so it is made only for a fault."""
+    return name + "".join(f"[{labels.quote(key)}]" for key in keys)
+
+
+def _distribution(name: str, state: Any, choice: Any) -> dict[Any, float]:
     if not isinstance(choice, Mapping):
         if not isinstance(choice, Hashable):
+            place = _place(name, state)
             raise TypeError(f"{place} must be an action or probabilities, not {choice!r:.80}")
         return {} if choice is None else {choice: 1.0}
     checked = {
-        action: _checks.real(f"{place}[{labels.quote(action)}]", probability, 0)
-        for action, probability in choice.items()
+        action: share
+        if isinstance(share, float) and 0 <= share <= 1
+        else min(_checks.real(_place(name, state, action), share, 0), 1e300)
+        for action, share in choice.items()
     }
-    total = math.fsum(min(probability, 1e300) for probability in checked.values())
+    total = math.fsum(checked.values())
     if total > 0 and abs(total - 1) > SUM_TOLERANCE:
-        raise ValueError(f"{place} sums to {total:.7g}, not 1")
+        raise ValueError(f"{_place(name, state)} sums to {total:.7g}, not 1")
     return {action: share / total for action, share in checked.items() if share > 0}
 
 
