@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "bindings/common.hpp"
+#include "rl/improvement.hpp"
 #include "rl/reachability.hpp"
 
 namespace mcext::prediction {
@@ -81,6 +82,19 @@ Flags model_without_dead_ends(const Model& model, const Flags& allowed) {
   const Unlocked unlocked;
   drop_dead_ends(model, out);
   return kept;
+}
+
+bool model_improve(const Model& model, const Flags& allowed, const Numbers& reward, double gamma,
+                   double relative, double floor, Array<std::int64_t> actions, Numbers values) {
+  const Equations equations{by_pair(model, allowed), by_pair(model, reward), gamma, relative,
+                            floor};
+  const auto chosen = mutable_view(actions);
+  const auto out = mutable_view(values);
+  require(chosen.size() == model.states() && out.size() == model.states(),
+          "expected one action and one value for each state");
+  require(std::ranges::max(chosen) < std::int64_t(model.actions()), "an action is out of range");
+  const Unlocked unlocked;
+  return improve(model, equations, chosen, out);
 }
 
 py::object model_rescaled(const Model& model, const Numbers& policy, double tolerance) {
@@ -220,6 +234,9 @@ void bind(py::module_& module) {
              exact("state"), exact("action"), exact("reward"), exact("propensity"),
              exact("truncated"), exact("bounds"), exact("target"), arg("estimator"), exact("sums"),
              arg("threads"), arg("progress"));
+  module.def("improve", &model_improve, py::arg("model"), py::arg("allowed"), py::arg("reward"),
+             py::arg("gamma"), py::arg("relative"), py::arg("floor"), exact("actions"),
+             exact("values"));
   module.def("count_pairs", log_count_pairs, arg("states"), arg("actions"), exact("state"),
              exact("action"));
   module.def("merge", merge, exact("sums"), exact("other"));

@@ -113,6 +113,45 @@ def test_graph_searches_agree_between_backends(mdp):
     assert results("native") == results("reference")
 
 
+@given(small_models())
+def test_sweeps_in_place_agree_between_backends(mdp):
+    reward = np.random.default_rng(0).normal(size=mdp.available.shape)
+
+    def results(backend):
+        engine, values = Backend(backend), np.zeros(mdp.n_states)
+        actions = np.where(mdp.terminal, -1, mdp.available.argmax(axis=1))
+        equations = mdp.kernel_model(engine), mdp.available, reward, 0.9, 1e-11, 1e-14
+        return [engine.prediction.improve(*equations, actions, values), *actions, *values]
+
+    assert results("native") == pytest.approx(results("reference"), abs=1e-12)
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_news_of_a_distant_reward_crosses_a_corridor_in_one_call(backend, every):
+    length = 300
+    ahead = [(s, 1, s + 1, 1, float(s == length - 1), False) for s in range(length)]
+    mdp = model(*ahead, *[(s, 0, s, 1, 0.5, True) for s in range(1, length, every)], start=0)
+    engine, values = Backend(backend), np.where(mdp.terminal, 0, 0.5)
+    actions = np.where(mdp.terminal, -1, mdp.available.argmax(axis=1))
+    equations = mdp.kernel_model(engine), mdp.available, mdp.by_pair(np.add, mdp.reward, 0), 1.0
+    assert engine.prediction.improve(*equations, 1e-11, 0.0, actions, values)
+    assert actions.tolist() == [1] * length + [-1]
+    assert mcext.solve(mdp, backend=backend).v == pytest.approx([1] * length + [0])
+
+
+@pytest.mark.parametrize("slip", [0, 0.1])
+def test_a_long_corridor_is_crossed_for_its_larger_reward(slip):
+    length, pay = 1200, {-1: 0.1, 1200: 1}
+    rows = [
+        (s, a, min(max(s + move, 0), length - 1), p, pay.get(s + move, 0), s + move in pay)
+        for s, a in product(range(length), range(2))
+        for move, p in ((2 * a - 1, 1 - slip), (1 - 2 * a, slip))
+    ]
+    # The gambler's ruin gives the chance of leaving at the poorer end.
+    ruin = (slip / (1 - slip)) ** np.arange(1, length + 1)
+    assert mcext.solve(model(*rows)).v == pytest.approx(1 - 0.9 * ruin, abs=1e-8)
+
+
 def test_a_policy_that_keeps_paying_is_an_error_only_where_the_start_leads(backend):
     with pytest.raises(ValueError, match="never finish from state 0 and keeps paying"):
         mcext.solve(paying_loop(), [0], backend=backend)

@@ -85,6 +85,16 @@ def tally_log(
     threads: int,
     progress: _Progress,
 ) -> None: ...
+def improve(
+    model: Model,
+    allowed: _Flags,
+    reward: _Numbers,
+    gamma: float,
+    relative: float,
+    floor: float,
+    actions: NDArray[np.int64],
+    values: _Numbers,
+) -> bool: ...
 def count_pairs(states: int, actions: int, state: _Indices, action: _Indices) -> _Offsets: ...
 def merge(sums: _Numbers, other: _Numbers) -> None: ...
 def mean_and_stderr(sums: _Numbers) -> tuple[_Numbers, _Numbers]: ...

@@ -1,5 +1,6 @@
 """Bellman's equations for a model: their exact solution for a policy, and policy iteration."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,11 @@ Actions = NDArray[np.intp]
 
 MAX_DENSE_STATES = 800
 MAX_KRYLOV_STEPS = 150
-MAX_SWEEPS = 256
+PLAIN_SWEEPS, PRIORITISED_SWEEPS = 256, 16
+# Plain sweeps give way if they change this few actions each, or after this many linear solves.
+NARROW_FRONT, PLAIN_SOLVES = 16, 16
+# Action values count as tied within these shares of their own size, and of the largest value.
+TIED, TIED_BESIDE_LARGEST = 1e-11, 1e-14
 
 
 class Bellman:
@@ -53,7 +58,10 @@ class Bellman:
     def optimize(self, allowed: Mask, actions: Actions) -> tuple[Actions, Vector]:
         """Policy iteration from `actions`, which at gamma 1 must finish or become idle."""
         v = self._values_of(actions)
-        while not np.array_equal(better := self._improved(allowed, actions, v), actions):
+        for solves in count(1):
+            improve = self._improved if solves < PLAIN_SOLVES else self._improved_far
+            if np.array_equal(better := improve(allowed, actions, v), actions):
+                break
             better_v = self._values_of(better)
             if not (better_v - v).sum() > 0:
                 break
@@ -63,22 +71,33 @@ class Bellman:
     def tolerance(self, v: Vector, actions: Actions) -> Vector:
         """By state, the difference between action values that rounding can explain."""
         own = np.abs(v) + np.abs(self.reward[np.arange(len(v)), actions])
-        return np.asarray(1e-11 * own + 1e-14 * np.abs(v).max())
+        return np.asarray(TIED * own + TIED_BESIDE_LARGEST * np.abs(v).max())
 
     def _improved(self, allowed: Mask, actions: Actions, v: Vector) -> Actions:
         """Changes an action only for a strictly better one, so no tie can close a loop.
 
         A sweep is much cheaper than a linear solve, so it sweeps while actions still change.
         """
-        states, acting = np.arange(len(v)), actions >= 0
-        for _ in range(MAX_SWEEPS):
+        states, acting, first = np.arange(len(v)), actions >= 0, actions
+        for _ in range(PLAIN_SWEEPS):
             q = self.q(v, allowed)
             best = q.argmax(axis=1)
             gains = q[states, best] > q[states, actions] + self.tolerance(v, actions)
             if not gains.any():
-                break
+                return actions
             actions = np.where(gains, best, actions)
             v = np.where(acting, q[states, actions], 0)
+        is_narrow = np.count_nonzero(actions != first) <= NARROW_FRONT * PLAIN_SWEEPS
+        return self._improved_far(allowed, actions, v) if is_narrow else actions
+
+    def _improved_far(self, allowed: Mask, actions: Actions, v: Vector) -> Actions:
+        """Prioritised sweeps carry news any distance, but each costs some fifteen plain ones."""
+        actions, v, engine = actions.astype(np.int64), v.copy(), self.graph.engine
+        equations = self.graph.mdp.kernel_model(engine), allowed, self.reward, self.gamma
+        for _ in range(PRIORITISED_SWEEPS):
+            floor = TIED_BESIDE_LARGEST * np.abs(v).max()
+            if not engine.prediction.improve(*equations, TIED, floor, actions, v):
+                break
         return actions
 
     def _values_of(self, actions: Actions) -> Vector:

@@ -28,7 +28,7 @@ class Graph:
     """A model's graph. Each `allowed` flags the `(S, A)` pairs that a policy may take."""
 
     def __init__(self, mdp: MDP, engine: Backend) -> None:
-        self.mdp = mdp
+        self.mdp, self.engine = mdp, engine
         self._model = mdp.kernel_model(engine)
 
     def steps_from(self, allowed: Mask, start: Start) -> NDArray[np.int32]:

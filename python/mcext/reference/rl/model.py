@@ -78,7 +78,7 @@ class Model:
         is_allowed = allowed.ravel().tolist()
 
         def predecessors(state: int) -> Iterable[int]:
-            return (pair // self.actions for pair in self._pairs_into[state] if is_allowed[pair])
+            return (pair // self.actions for pair in self.pairs_into[state] if is_allowed[pair])
 
         return _breadth_first(np.asarray((allowed & goals).any(axis=1)), predecessors)
 
@@ -87,7 +87,7 @@ class Model:
         kept = allowed.copy()
         dead = np.flatnonzero(~kept.any(axis=1)).tolist()
         while dead:
-            for pair in self._pairs_into[dead.pop()]:
+            for pair in self.pairs_into[dead.pop()]:
                 state, action = divmod(pair, self.actions)
                 if kept[state, action]:
                     kept[state, action] = False
@@ -96,7 +96,7 @@ class Model:
         return kept
 
     @cached_property
-    def _pairs_into(self) -> list[list[int]]:
+    def pairs_into(self) -> list[list[int]]:
         pairs: list[list[int]] = [[] for _ in range(self.states)]
         for pair, following, ends in zip(self.pair, self.next_state, self.terminated, strict=True):
             if not ends:

@@ -9,11 +9,21 @@ from numpy.typing import NDArray
 
 from mcext.reference.base import each_word, random_block
 from mcext.reference.rl.alias import AliasRow
+from mcext.reference.rl.improvement import improve
 from mcext.reference.rl.model import Model
 from mcext.reference.rl.moments import mean_and_stderr, merge
 from mcext.reference.rl.tally import Estimator, Step, tally
 
-__all__ = ["Chain", "Estimator", "Model", "count_pairs", "mean_and_stderr", "merge", "tally_log"]
+__all__ = [
+    "Chain",
+    "Estimator",
+    "Model",
+    "count_pairs",
+    "improve",
+    "mean_and_stderr",
+    "merge",
+    "tally_log",
+]
 
 Numbers: TypeAlias = NDArray[np.float64]
 Offsets: TypeAlias = NDArray[np.int64]
