@@ -133,3 +133,12 @@ def test_pickles_round_trip_and_damage_is_refused():
     for place, damaged in [(0, np.array([0, 5, 2, 6])), (1, log.state + 9), (3, log.reward[1:])]:
         with pytest.raises(ValueError, match="damaged"):
             restore(*parts[:place], damaged, *parts[place + 1 :])
+
+
+@pytest.mark.parametrize("scale", [1, 2**20, 2**61, 0.5])
+def test_shuffled_rows_are_ordered_whatever_the_range_of_ids_and_steps(scale):
+    rows = np.random.default_rng(0).permutation(25)
+    episode, step = ((part - 2) * scale for part in np.divmod(rows, 5))
+    log = Episodes(episode, None, np.zeros(25, int), rows, step=step)
+    assert log.reward.tolist() == list(range(25))
+    assert log.lengths.tolist() == [5] * 5

@@ -130,13 +130,24 @@ def _group_rows(episode: Any, step: Any, rows: int) -> tuple[NDArray[np.int64], 
         in_order = not ((steps[1:] <= steps[:-1]) & (ids[1:] == ids[:-1])).any()
     if in_order:
         return offsets, None
-    order = np.argsort(ids, kind="stable") if steps is None else np.lexsort((steps, ids))
+    order = np.argsort(ids, kind="stable") if steps is None else _order_by(ids, steps)
     ids = ids[order]
     if steps is not None:
         steps = steps[order]
         repeated = (ids[1:] == ids[:-1]) & (steps[1:] == steps[:-1])
         _refuse_in_order("step", repeated, order[1:], "repeats a step of the same episode")
     return _runs(ids), order
+
+
+def _order_by(ids: NDArray[Any], steps: NDArray[Any]) -> NDArray[np.intp]:
+    """By id, step and then row. Where all three fit in one integer, that sorts much faster."""
+    if ids.dtype.kind == steps.dtype.kind == "i":
+        rows, first_id, first_step = len(ids), int(ids.min()), int(steps.min())
+        height, width = int(ids.max()) - first_id + 1, int(steps.max()) - first_step + 1
+        if height * width * rows < 2**63:
+            keys = (ids.astype(np.int64) - first_id) * width + (steps.astype(np.int64) - first_step)
+            return (np.sort(keys * rows + np.arange(rows)) % rows).astype(np.intp, copy=False)
+    return np.lexsort((steps, ids))
 
 
 def _runs(ids: NDArray[Any]) -> NDArray[np.int64]:
