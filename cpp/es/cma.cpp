@@ -153,7 +153,7 @@ void Cma::adapt(std::vector<Candidate>& ranked, const Told& told) {
     // The best so far comes first, and the last parent makes room.
     ranked[recombination_.parents - 1] = adopt(best_x());
     const auto parents = std::span(ranked).first(recombination_.parents);
-    std::ranges::rotate(parents, parents.end() - 1);
+    std::rotate(parents.begin(), parents.end() - 1, parents.end());
   }
   select(ranked);
   const double sigma_factor = update_paths();
