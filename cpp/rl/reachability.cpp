@@ -56,7 +56,7 @@ void steps_to(const Model& model, std::span<const bool> allowed, std::span<const
   const auto has_goal = [&](std::size_t state) {
     bool found = false;
     for (std::size_t pair = state * actions; pair < (state + 1) * actions; ++pair) {
-      found |= allowed[pair] & goals[pair];
+      found |= allowed[pair] && goals[pair];
     }
     return found;
   };
