@@ -33,7 +33,7 @@ number of evaluations that `minimize` needs, see [auto.md](auto.md).
 
 ![Each ratio beside its target](images/benchmarks.png)
 
-## Where it falls short
+## What limits the weakest cases
 
 | Case | Cause |
 |---|---|
