@@ -45,8 +45,13 @@ inline void require(bool condition, const char* message) {
 }
 
 template <class T>
+bool is_aligned(const void* data) {
+  return reinterpret_cast<std::uintptr_t>(data) % alignof(T) == 0;
+}
+
+template <class T>
 T* aligned(T* data) {
-  require(reinterpret_cast<std::uintptr_t>(data) % alignof(T) == 0, "an array is not aligned");
+  require(is_aligned<T>(data), "an array is not aligned");
   return data;
 }
 

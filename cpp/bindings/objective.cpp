@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <limits>
 #include <tuple>
@@ -94,7 +93,7 @@ Part first_part(py::handle evaluate, py::handle to_values, const Array<double>& 
     // A subclass, such as a masked array, may mean more than its data.
     if (Py_TYPE(returned.ptr()) == Py_TYPE(copy.ptr()) && py::isinstance<Array<double>>(returned)) {
       const auto array = py::reinterpret_borrow<Array<double>>(returned);
-      const bool aligned = std::bit_cast<std::uintptr_t>(array.data()) % alignof(double) == 0;
+      const bool aligned = is_aligned<double>(array.data());
       if (aligned && array.ndim() == 1 && array.size() == rows) return {returned, py::none()};
     }
     return {to_values(returned, rows), py::none()};

@@ -36,7 +36,7 @@ const double* plain_values(py::handle object, std::initializer_list<std::size_t>
   const auto array = py::reinterpret_borrow<py::array>(object);
   const bool fits = std::equal(shape.begin(), shape.end(), array.shape(),
                                array.shape() + array.ndim(), std::cmp_equal<size_t, py::ssize_t>);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(array.data()) % alignof(double) == 0;
+  const bool aligned = is_aligned<double>(array.data());
   return fits && aligned ? static_cast<const double*>(array.data()) : nullptr;
 }
 
