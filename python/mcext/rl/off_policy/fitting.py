@@ -63,8 +63,11 @@ class Fitting:
 
     @property
     def has_propensities(self) -> bool:
-        estimates = self.learns_propensities or self._settings.estimate_propensities
-        return estimates or self._log.propensity is not None
+        return self._settings.estimates_propensities or self._log.propensity is not None
+
+    @property
+    def has_logged_propensities(self) -> bool:
+        return self._log.propensity is not None and not self._settings.estimates_propensities
 
     def notes(self, formula: Formula) -> Iterator[Note]:
         """On the propensities."""

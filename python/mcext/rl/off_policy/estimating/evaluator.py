@@ -18,7 +18,7 @@ from mcext.rl.logs.episodes import Episodes
 from mcext.rl.off_policy import predictions
 from mcext.rl.off_policy.estimating import bounds, direct, summaries
 from mcext.rl.off_policy.fitting import Fitting
-from mcext.rl.off_policy.gaps.feature_gaps import FeatureGaps
+from mcext.rl.off_policy.gaps.marking import Gaps
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.predictions import Predictions, PredictionsLike
 from mcext.rl.off_policy.settings import BOUNDS, ESTIMATORS, Formula, Settings
@@ -73,8 +73,8 @@ class Evaluator:
         return Fitting(self.log, self.pairs, self.settings)
 
     @cached_property
-    def gaps(self) -> FeatureGaps:
-        return FeatureGaps(self.log, self.pairs, self.fitting)
+    def gaps(self) -> Gaps:
+        return Gaps(self.log, self.pairs, self.fitting)
 
     @cached_property
     def has_one_length(self) -> bool:

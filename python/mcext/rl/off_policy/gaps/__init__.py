@@ -1,1 +1,1 @@
-"""Where in the features a log has never tried an action."""
+"""Where an action that a log shows was not on offer."""

@@ -88,8 +88,8 @@ class BarSearch:
 
     @cached_property
     def _strays(self) -> tuple[Flags, Flags]:
-        """The steps of unusual propensities outside all regions, and the actions that they lack."""
-        is_stray = self.odd.is_unusual.copy()
+        """The steps of odd propensities outside all regions, and the actions that they lack."""
+        is_stray = self.odd.is_odd.copy()
         for block in in_blocks(np.flatnonzero(is_stray), self._width) if self.bars else ():
             is_stray[block] = ~table(self.bars, self._inputs(block)).any(axis=1)
         if np.count_nonzero(is_stray & self.odd.is_crowded) < RECURRING:

@@ -56,6 +56,11 @@ class OddPropensities:
     def is_odd(self) -> Flags:
         return self.is_crowded | self.is_unusual
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether every step keeps one pattern."""
+        return (self._levels is not None or self._drift is not None) and not self.is_odd.any()
+
     def room(self, steps: Places, other: int) -> Floats:
         """The most that an action that was not taken can have had, beside the others' least."""
         least = self._rules[other] if self._drift is None else self._drift[0][steps]
@@ -122,9 +127,14 @@ class OddPropensities:
     @cached_property
     def _tolerance(self) -> float:
         """How far a row's probabilities may pass 1, as when a file has few decimals."""
-        some = self._propensity[:: self._stride]
-        unit = next((0.1**d for d in range(2, 6) if np.allclose(some.round(d), some, 1e-6, 0)), 0)
-        return max(float(self.floors.min()) / 20, unit / 2 * self._n_shown)
+        rounding = half_digit(self._propensity[:: self._stride]) * self._n_shown
+        return max(float(self.floors.min()) / 20, rounding)
+
+
+def half_digit(propensity: Floats) -> float:
+    """How far rounding may have moved each, if they have only a few decimals."""
+    fits = (d for d in range(2, 6) if np.allclose(propensity.round(d), propensity, 1e-6, 0))
+    return 0.1 ** next(fits, np.inf) / 2
 
 
 def _is_usual(level: Floats, times: NDArray[Any], steps: int) -> Flags:
