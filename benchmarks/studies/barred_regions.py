@@ -34,6 +34,10 @@ LOGGERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Falling from 0.7- to 0.3-greedy": lambda scores: greedy(
         scores, np.linspace(0.7, 0.3, len(scores))[:, None]
     ),
+    "Softmax of curved scores": lambda scores: np.exp(np.tanh(scores + scores[:, ::-1] ** 2 / 3)),
+    "Softmax of unlogged scores": lambda scores: np.exp(
+        0.7 * np.random.default_rng(0).permutation(scores)
+    ),
 }
 
 

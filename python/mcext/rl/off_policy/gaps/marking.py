@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcext._base.blas import one_blas_thread
-from mcext._base.types import Flags, Floats, Places
+from mcext._base.types import Floats, Places
 from mcext.rl.logs import features
 from mcext.rl.logs.episodes import Episodes
 from mcext.rl.models import labels
@@ -20,13 +20,13 @@ from mcext.rl.off_policy.learned.policies import in_blocks
 from mcext.rl.off_policy.learned.propensities import fixed_probabilities
 from mcext.rl.off_policy.pairs import Pairs
 from mcext.rl.off_policy.targets import Target
-from mcext.stats.reliability import MAX_WEIGHT_ERRORS, SUSPECT_ERRORS
+from mcext.stats.reliability import MAX_WEIGHT_ERRORS, MIN_ESS, SUSPECT_ERRORS
 
 # No search is made if the mean weight is as it should be and rules out a gap of this share,
 # unless some propensity is too large for all actions to have been on offer.
 SMALL_GAP = 0.01
 CODED_ROWS = 20_000
-# The logging policy is imitated on a sample of at most this size, if that has enough of each action.
+# The logging policy is imitated on a sample of at most this size, if it has enough of each action.
 MOST_ROWS, MOST_CELLS, ROWS_AN_ACTION, FOLDS = 20_000, 2**19, 20, 4
 # So many steps show whether a state's propensities vary.
 GLANCE = 1000
@@ -69,7 +69,8 @@ class Gaps:
         if search is None or not search.finds_any:
             return share, ""
         for block in in_blocks(np.arange(log.steps), max(log.n_actions, self._coding.width)):
-            is_barred = self._barred(search, block)
+            # An edge may take in other rows, and an action that was taken was possible.
+            is_barred = search.barred(block) & (np.arange(log.n_actions) != log.action[block, None])
             if (inside := is_barred.any(axis=1)).any():
                 steps, is_barred = block[inside], is_barred[inside]
                 if (table := self._table(target, steps)) is None:
@@ -91,11 +92,6 @@ class Gaps:
             table = np.tile(usual, (len(steps), 1))
         with one_blas_thread():
             return shortfall.of(table, weight[steps])
-
-    def _barred(self, search: barred.BarSearch, steps: Places) -> Flags:
-        """An edge may take in other rows, and an action that was taken was possible."""
-        is_other = np.arange(self._log.n_actions) != self._log.action[steps, None]
-        return np.asarray(search.barred(steps) & is_other)
 
     def _table(self, target: Target, steps: Places) -> Floats | None:
         """The target's probability of every action at these steps, if that is known."""
@@ -137,14 +133,16 @@ class Gaps:
     @cached_property
     @one_blas_thread()
     def _imitated(self) -> tuple[Places, Shortfall] | None:
-        """A sample of the steps, if it shows a shortfall that the search does not explain."""
+        """A sample of the steps in which the search found no gap, if it shows a shortfall."""
         log, search, width = self._log, self._search, self._log.n_actions
         if not self._fitting.has_logged_propensities or (search and search.odd.is_regular):
             return None
         columns = self._coding.width if search else 0
         steps = _spaced(log.steps, min(MOST_ROWS, MOST_CELLS // max(width, columns)))
+        if search is not None and search.finds_any:
+            steps = steps[~search.barred(steps).any(axis=1)]
         # Of two actions, one that is alone has the propensity 1, which needs no search.
-        if width < 3 or len(steps) < max(ROWS_AN_ACTION * width, 2 * columns):
+        if width < 3 or len(steps) < max(MIN_ESS, width * max(ROWS_AN_ACTION, columns)):
             return None
         group = np.arange(len(steps))
         if log.group is not None:
@@ -155,7 +153,7 @@ class Gaps:
             table = imitation.by_state(log.state[steps], *rows, width)
         else:
             table = imitation.by_features(self._inputs(steps), *rows, group % FOLDS, width)
-            table *= ~self._barred(search, steps) & (search.odd.floors < np.inf)
+            table *= search.odd.floors < np.inf
         table /= table.sum(axis=1, keepdims=True)
         shortfall = Shortfall(table, *rows, group)
         return (steps, shortfall) if shortfall.is_shown else None

@@ -16,8 +16,8 @@ from mcext._base.types import Flags, Floats, Indices, Places
 USUAL_SHARE, RECURRING = 0.25, 5
 # Least propensities do not fit some rows if they leave too little for over this share of them.
 CROWDED_SHARE = 0.2
-# The levels are read from about this many rows.
-SOME_ROWS = 20_000
+# The levels are read from about this many rows. Those of one pattern differ by this factor.
+SOME_ROWS, APART = 20_000, 1.1
 # A drift is followed by the medians of this many rows. It is one if this share of rows keep to it.
 DRIFT_ROWS, DRIFT_SHARE = 32, 0.8
 
@@ -58,8 +58,10 @@ class OddPropensities:
 
     @property
     def is_regular(self) -> bool:
-        """Whether every step keeps one pattern."""
-        return (self._levels is not None or self._drift is not None) and not self.is_odd.any()
+        """Whether every step keeps one pattern. One of many actions moves a level only a little."""
+        if (levels := self._levels) is None:
+            return self._drift is not None and not self.is_odd.any()
+        return bool((levels[1:] > APART * levels[:-1]).all()) and not self.is_odd.any()
 
     def room(self, steps: Places, other: int) -> Floats:
         """The most that an action that was not taken can have had, beside the others' least."""

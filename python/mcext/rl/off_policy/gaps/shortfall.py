@@ -38,7 +38,8 @@ class Shortfall:
     def __init__(self, imitation: Floats, action: Indices, propensity: Floats, group: Places):
         self._table, self._action, self._propensity = imitation, action, propensity
         self._lost = 1 - self._weights(imitation)
-        sums = np.bincount(group, self._lost - imitation.shape[1] * half_digit(propensity))
+        beyond_rounding = self._lost - imitation.shape[1] * half_digit(propensity)
+        sums = np.asarray(np.bincount(group, beyond_rounding), np.float64)
         found = Summary.of_mean(Spread.of(sums)).estimate(CONFIDENCE)
         self.is_shown = bool(found.interval[0] > 0 and self._lost.std() < MOST_DEVIATION)
 
@@ -67,13 +68,15 @@ class Shortfall:
         """Columns of actions. A row that stands out lacks another action than the one it took."""
         width, lost = self._table.shape[1], self._lost - np.median(self._lost)
         noise = OUTLYING * np.median(np.abs(lost)) + 1e-3
-        high = lost > noise
-        due, takes = self._table[high].sum(axis=0), np.bincount(self._action[high], None, width)
-        is_scarce = takes < due - SCARCE * np.sqrt(due)
-        if (is_missing := is_scarce & (takes < MISSING * due)).any():
-            return np.asarray(is_missing[:, None])
-        # With little noise, nearly every row that lacks an action stands out.
-        others = is_scarce if noise < 0.25 / width else np.eye(width, dtype=bool)
+        high = lost * (lost > noise)
+        due, takes = high @ self._table, np.bincount(self._action, high, width)
+        is_scarce = takes < due - SCARCE * np.sqrt(high**2 @ self._table)
+        is_missing = takes < MISSING * due
+        if (is_scarce & is_missing).any():
+            return np.asarray((is_scarce & is_missing)[:, None])
+        others = np.eye(width, dtype=bool)
+        if noise < 0.25 / width:  # Nearly every row that lacks an action then stands out.
+            others = np.column_stack([is_scarce, others[:, is_missing]])
         return np.column_stack([np.ones(width, bool), others])
 
     def _weights(self, policy: Floats) -> Floats:
