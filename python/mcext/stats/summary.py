@@ -43,6 +43,7 @@ class Summary:
         knows_outcomes: Whether the margins allow for every possible outcome, so that it does
             no harm if few were unusual.
         tail: The largest errors, if they were kept.
+        bias: How much too high the value may be, or if negative too low.
     """
 
     value: float
@@ -59,6 +60,7 @@ class Summary:
     knows_outcomes: bool = False
     unit: str = "episodes"
     tail: Tail | None = None
+    bias: float = 0.0
 
     @classmethod
     def of_mean(cls, outcomes: Spread) -> Self:
@@ -95,6 +97,7 @@ class Summary:
     ) -> Estimate:
         """With margins that hold however few, uneven and rare the outcomes are."""
         down, up = self._unlogged_margins()
+        down, up = down + max(self.bias, 0), up + max(-self.bias, 0)
         interval = intervals.within(
             self.value, (margins[0] + down, margins[1] + up), self.limits or self.known_limits()
         )

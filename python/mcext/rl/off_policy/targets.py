@@ -48,6 +48,10 @@ class Target(NamedTuple):
         """Whether it says what it would do instead, so that a model can value it."""
         return self.of_steps is None or self.choices is not None
 
+    def at(self, pairs: Pairs) -> Floats | None:
+        """Its probability of each logged action, unless it is the logged policy."""
+        return self.of_steps if self.of_pairs is None else self.of_pairs[pairs.of_steps]
+
 
 def of_policy(
     log: Episodes, pairs: Pairs, policy: "PolicyLike | FeaturePolicy", name: str = "policy"

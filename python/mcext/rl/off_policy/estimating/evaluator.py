@@ -17,6 +17,7 @@ from mcext._kernels.weighting import Figures, Weighting
 from mcext.rl.logs.episodes import Episodes
 from mcext.rl.off_policy import predictions
 from mcext.rl.off_policy.estimating import bounds, direct, summaries
+from mcext.rl.off_policy.estimating.shared_error import ALLOWANCE, SharedError, shared_error
 from mcext.rl.off_policy.fitting import Fitting
 from mcext.rl.off_policy.gaps.marking import Gaps
 from mcext.rl.off_policy.pairs import Pairs
@@ -92,16 +93,24 @@ class Evaluator:
     def find(self, target: Target, formula: Formula, q: PredictionsLike | None = None) -> Finding:
         if formula.name == "dm":
             return self._direct(target, q)
-        weighting, errors = self._weighting(target, formula), None
+        weighting, errors, shared = self._weighting(target, formula), None, SharedError()
         if formula.uses_model:
             predicted = self._predictions(target, q)
             residual = predicted.residual(self.log, self.settings.gamma)
             weighting = weighting._replace(baseline=predicted.baseline(self.log), residual=residual)
             errors = Spread.of(self._from_starts(residual))
-        return self._weighed(target, formula, weighting, errors)
+            if self.fitting.learns_propensities and (chances := target.at(self.pairs)) is not None:
+                weight = chances / self.fitting.propensity
+                shared = shared_error(self.log, weight, residual, self.settings.gamma)
+        return self._weighed(target, formula, weighting, errors, shared)
 
     def _weighed(
-        self, target: Target, formula: Formula, weighting: Weighting, errors: Spread | None
+        self,
+        target: Target,
+        formula: Formula,
+        weighting: Weighting,
+        errors: Spread | None,
+        shared: SharedError,
     ) -> Finding:
         settings = self.settings
         figures = unclipped = self._figures(weighting)
@@ -119,12 +128,14 @@ class Evaluator:
             if weighting.clip < math.inf:  # It steadies the estimate, but the log knows no more.
                 value.missed = value.missed or value.unlucky()
                 value.weights = summaries.weights_of(weighting, unclipped)
+            value.bias = ALLOWANCE * shared.bias
             value.unlogged = value.unlogged._replace(
                 example=target.example, is_known=target.knows_coverage
             )
             return value
 
         def conclude(found: Summary, confidence: float, notes: list[Note], gain: bool) -> Estimate:
+            notes = [*notes, *shared.notes(found.stderr)]
             if weighting.clip < math.inf:
                 shift = figures.value - unclipped.value
                 text = f"clipping the weights moved the value by {shift:+.3g}"

@@ -40,13 +40,10 @@ class Gaps:
 
     def marked(self, target: Target) -> Target:
         """The target with its `barred` share."""
-        log, of_steps = self._log, target.of_steps
-        if of_steps is None and target.of_pairs is None:
+        log, search = self._log, self._search
+        is_steady = search is None and not self._varies_in_states
+        if is_steady or (of_steps := target.at(self._pairs)) is None:
             return target
-        if (search := self._search) is None and not self._varies_in_states:
-            return target
-        if target.of_pairs is not None:
-            of_steps = target.of_pairs[self._pairs.of_steps]
         weight = of_steps / np.maximum(self._fitting.propensity, 1e-100)
         shortfall, error = _shortfall(weight)
         is_whole = shortfall <= min(SUSPECT_ERRORS * error, SMALL_GAP - MAX_WEIGHT_ERRORS * error)
