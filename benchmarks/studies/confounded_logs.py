@@ -1,4 +1,4 @@
-"""Verdicts on logs without propensities, in which one pattern drives both the action and the reward.
+"""Verdicts on logs without propensities, in which one pattern drives both action and reward.
 
 The action does nothing, so the candidate that always takes it gains 0, and "better" is wrong. The
 pattern is a function of the logged features, but one that a model may fail to learn.

@@ -12,15 +12,19 @@ struct Unit {
   double influence = 0;
   double deviation = 0;  // Of the logged return.
   double weight = 0;     // At the horizon, over the mean.
+  double episodes = 1;
 };
 
 // Sums over units. They are taken a block at a time, in a loop that vectorises.
 class UnitSums {
  public:
+  explicit UnitSums(bool by_size = false) : by_size_(by_size) {}
+
   void add(const Unit& unit) {
     influence_[size_] = unit.influence;
     deviation_[size_] = unit.deviation;
-    weight_[size_] = unit.weight;
+    weight_[size_] = by_size_ ? unit.episodes : unit.weight;
+    surplus_[size_] = unit.weight - unit.episodes;
     if (++size_ == kBlock) flush();
   }
 
@@ -48,7 +52,7 @@ class UnitSums {
       const double influence = influence_[k];
       const double deviation = deviation_[k];
       const double gain = influence - deviation;
-      const double departure = std::abs(weight_[k] - 1);
+      const double departure = std::abs(surplus_[k]);
       i2 += influence * influence;
       i3 += influence * influence * influence;
       g2 += gain * gain;
@@ -67,6 +71,8 @@ class UnitSums {
   std::array<double, kBlock> influence_;
   std::array<double, kBlock> deviation_;
   std::array<double, kBlock> weight_;
+  std::array<double, kBlock> surplus_;
+  bool by_size_;  // Whether a unit's weight is taken to be its number of episodes.
   std::size_t size_ = 0;
   Powers powers_;
 };
@@ -147,14 +153,15 @@ Slice<Real> add_up(const Walk& walk, EpisodeRange range, const Totals<Real>& tot
 
 // Without normalising, it is a group's size that says how much of the estimate rests on it.
 Powers by_group(const Weighting& weighting, std::span<const Unit> units) {
-  std::vector<Unit> groups(weighting.groups);
+  std::vector<Unit> groups(weighting.groups, Unit{.episodes = 0});
   for (std::size_t episode = 0; episode < units.size(); ++episode) {
     Unit& group = groups[weighting.group_of(episode)];
     group.influence += units[episode].influence;
     group.deviation += units[episode].deviation;
-    group.weight += weighting.normalize ? units[episode].weight : 1;
+    group.weight += units[episode].weight;
+    group.episodes += 1;
   }
-  UnitSums sums;
+  UnitSums sums(!weighting.normalize);
   for (const Unit& group : groups) sums.add(group);
   return sums.finish();
 }

@@ -75,7 +75,7 @@ class Powers(NamedTuple):
         return_squares, return_cubes, return_fourths: Of the logged return, less the mean.
         weight_squares: Of the weight at the horizon, over the mean. For the groups of an estimate
             that is not normalised, an episode has a weight of 1.
-        departures, departure_squares: Of that weight's distance from 1.
+        departures, departure_squares: Of the weight's distance from 1 for each episode.
     """
 
     influence_squares: float

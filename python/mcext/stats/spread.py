@@ -129,6 +129,7 @@ class Weights(NamedTuple):
         largest: Over their mean.
         normalized: Whether the estimate divides by their sum, and not by their number.
         compounded: Whether they are products over several decisions.
+        clustering: How many times larger groups make the variance of their mean.
     """
 
     ess: float
@@ -136,6 +137,8 @@ class Weights(NamedTuple):
     largest: float
     normalized: bool = True
     compounded: bool = False
+    clustering: float = 1.0
 
     def mean_stderr(self, count: int) -> float:
-        return self.mean * math.sqrt(max(count / self.ess - 1, 0) / max(count - 1, 1))
+        variance = max(count / self.ess - 1, 0) * self.clustering
+        return self.mean * math.sqrt(variance / max(count - 1, 1))

@@ -45,9 +45,10 @@ def estimate(weighting: Weighting, threads: int) -> Figures:
     influence, deviation = log.influence(), log.returns - log.returns.mean()
     mean_weight = np.logaddexp.reduce(log.judged) - np.log(log.count)
     weight = _share(log.judged, mean_weight)
-    by_episode = by_group = _powers(influence, deviation, weight)
+    by_episode = by_group = _powers(influence, deviation, weight, weight - 1)
     if weighting.group is not None:
-        parts = influence, deviation, weight if weighting.normalize else np.ones(log.count)
+        size = weight if weighting.normalize else np.ones(log.count)
+        parts = influence, deviation, size, weight - 1
         by_group = _powers(*(np.bincount(log.group, part, weighting.groups) for part in parts))
     cut = np.zeros(log.count, bool) if weighting.truncated is None else weighting.truncated
     return Figures(
@@ -69,8 +70,10 @@ def estimate(weighting: Weighting, threads: int) -> Figures:
     )
 
 
-def _powers(influence: NDArray[Any], deviation: NDArray[Any], weight: NDArray[Any]) -> Powers:
-    gain, departure = influence - deviation, np.abs(weight - 1)
+def _powers(
+    influence: NDArray[Any], deviation: NDArray[Any], weight: NDArray[Any], surplus: NDArray[Any]
+) -> Powers:
+    gain, departure = influence - deviation, np.abs(surplus)
     terms = influence**2, influence**3, gain**2, gain**3, deviation**2, deviation**3, deviation**4
     return Powers(*(float(term.sum()) for term in (*terms, weight**2, departure, departure**2)))
 

@@ -27,6 +27,8 @@ ALONE, IN_PAIR, RECURRING = 32, 8, 1.5
 FALSE_ALARMS = 0.01
 # Cells show only a part of a pattern, so an interval allows for this many times what they show.
 ALLOWANCE = 2.0
+# From a bias of this many standard errors, too much rests on that guess.
+DOUBTED = 2.0
 
 
 class SharedError(NamedTuple):
@@ -36,13 +38,13 @@ class SharedError(NamedTuple):
     names: tuple[Hashable, ...] = ()
 
     def notes(self, stderr: float) -> Iterator[Note]:
-        if reliability.matters(self.bias, stderr):
+        if self.names and reliability.matters(self.bias, stderr):
             yield Note(
                 f"the models of the propensities and of the rewards both miss a pattern in "
                 f"{' with '.join(map(labels.quote, self.names))}, which moves the value by about "
                 f"{self.bias:+.2g}. The interval is widened. Add a feature that states the "
                 "pattern, or give other models",
-                abs(self.bias) > stderr,
+                abs(self.bias) > DOUBTED * stderr,
             )
 
 

@@ -53,7 +53,10 @@ def of_value(
 def weights_of(weighting: Weighting, figures: Figures) -> Weights:
     ess = _effective(len(weighting.offsets) - 1, figures.episodes.weight_squares)
     compounded = len(weighting.reward) >= len(weighting.offsets)
-    return Weights(ess, figures.mean_weight, figures.heaviest, weighting.normalize, compounded)
+    alone, together = figures.episodes.departure_squares, figures.groups.departure_squares
+    clustering = together / alone if together > alone > 0 else 1.0
+    mean, largest = figures.mean_weight, figures.heaviest
+    return Weights(ess, mean, largest, weighting.normalize, compounded, clustering)
 
 
 def of_gain(value: Summary, figures: Figures, errors: Spread | None) -> Summary:

@@ -35,6 +35,8 @@ EVIDENCE = 7.0
 TAKE, LEAK = 4.0, 0.03
 # An action's chance is a regression on the features, lowered to this quantile of its errors.
 LOW_QUANTILE = 0.25
+# Groups that keep their action for less than this share of their steps are taken not to.
+STICKY = 0.05
 
 
 def table(bars: Bars, matrix: NDArray[Any]) -> Flags:
@@ -63,6 +65,7 @@ class BarSearch:
         is_exact: bool,
     ) -> None:
         self._inputs, self._width, self.is_exact = inputs, width, is_exact
+        self._log = log
         self._action, self._propensity = log.action, np.clip(propensity, 1e-12, 1)
         self.odd = OddPropensities(log.action, self._propensity, log.n_actions, is_exact)
         self._floors, self._is_shown = self.odd.floors, self.odd.floors < np.inf
@@ -107,6 +110,20 @@ class BarSearch:
         chance += self.odd.is_odd * (most / 8 / max(int(self.odd.is_odd.sum()), 1))
         kept = np.flatnonzero(np.random.default_rng(0).random(steps) < chance)
         return kept, 1 / np.minimum(chance[kept], 1)
+
+    @cached_property
+    def _draws(self) -> Floats:
+        """How much of a draw of its own each step's action is: less, if a group keeps its first."""
+        log = self._log
+        if log.group is None or log.n_groups == log.steps:
+            return np.ones(log.steps)
+        group = log.group.repeat(log.lengths)
+        order = np.argsort(group, kind="stable")
+        is_paired, repeats = np.diff(group[order]) == 0, np.diff(self._action[order]) == 0
+        weight = np.minimum(1 / self._propensity[order[1:]], 20 * log.n_actions)[is_paired]
+        # The mean weight of a repeat is 1 if each action is drawn afresh.
+        kept = (weight @ repeats[is_paired] - len(weight)) / max(weight.sum() - len(weight), 1)
+        return np.asarray(1 / (1 + kept * (kept > STICKY) * (np.bincount(group)[group] - 1)))
 
     @cached_property
     def _matrix(self) -> NDArray[Any]:
@@ -164,7 +181,7 @@ class BarSearch:
         chance = self._chance(is_taken)
         if bars:
             chance *= ~table(bars, self._matrix)[:, suspect]
-        scale = size[is_taken].min()
+        scale, size = size[is_taken].min(), size * self._draws[steps]
         # A take at a higher propensity counts for less, so that the counts agree on average.
         observed = is_taken * np.minimum(chance / propensity, 3) * size / scale
         expected = chance * size * (observed.sum() / max(chance @ size, 1e-300))
@@ -177,13 +194,14 @@ class BarSearch:
         if not region or gain @ inside < needed - 2:
             return None
         within = self._steps_in(region)
-        counts = np.bincount(self._action[within], minlength=len(self._floors))
+        counts = np.bincount(self._action[within], self._draws[within], len(self._floors))
         weight = (self._action[within] == suspect) @ (1 / self._propensity[within])
         # The regression may be wrong, but a rule also has a sharp edge: as many rows just outside
         # take the action. By chance, each of those takes is as likely to fall inside.
         around = self._regions.around(region, int(inside.sum()))
         rate = size[around] @ is_taken[around] / max(size[around].sum(), 1)
-        total, takes = min(due @ inside, np.log(2) * rate * (size @ inside)), counts[suspect]
+        total = min(due @ inside, np.log(2) * rate * (size @ inside))
+        takes = counts[suspect]
         if takes > LEAK * total or weight > 3 * LEAK * len(within) or total - TAKE * takes < needed:
             return None
         barred = self._is_shown & (counts == 0) & (counts.sum() * self._floors > 2 * EVIDENCE)

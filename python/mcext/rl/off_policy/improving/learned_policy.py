@@ -13,7 +13,7 @@ from mcext.rl.logs.features import FeatureTable
 from mcext.rl.models import labels
 from mcext.rl.models.labels import Labels
 from mcext.rl.off_policy.gaps import barred
-from mcext.rl.off_policy.learned import action_values, default_values
+from mcext.rl.off_policy.learned import action_values, default_values, levels
 from mcext.rl.off_policy.learned.action_values import ActionValues
 from mcext.rl.off_policy.learned.design import Design
 from mcext.rl.off_policy.learned.policies import in_blocks
@@ -138,6 +138,7 @@ _PRIVATE: dict[str, type] = {
     "logging": LoggingModel,
     "default": default_values.DefaultValues,
     "basis": default_values.Basis,
+    "levels": levels.Levels,
     "separate": action_values.SeparateValues,
     "joint": action_values.JointValues,
     "regression": action_values.Regression,

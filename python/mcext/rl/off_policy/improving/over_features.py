@@ -89,8 +89,8 @@ class _FoldSearch:
         designs = [
             design.Design(model, features) for model in (propensity_model, reward_model, None)
         ]
-        shared = {each.is_frame: each for each in designs}
-        self.designs = [shared[each.is_frame] for each in designs]
+        shared = {(each.is_frame, each.width): each for each in designs}
+        self.designs = [shared[each.is_frame, each.width] for each in designs]
         self._inputs = inputs_of(self.designs, features)
         self.fold, self._held = folds(log).repeat(log.lengths), held_back(log).repeat(log.lengths)
         self._drawn: dict[int, Places] = {}

@@ -267,7 +267,7 @@ def _wrapped_rows(array: NDArray[Any], places: Places, again: int) -> NDArray[An
     return rows
 
 
-def shrunken_means(action: Indices, residual: Floats, n_actions: int) -> Floats:
+def shrunken_means(action: NDArray[Any], residual: Floats, n_actions: int) -> Floats:
     """Each action's mean, drawn to 0 by as much of the means' spread as noise explains."""
     count, total = (np.bincount(action, values, n_actions) for values in (None, residual))
     mean = total / np.maximum(count, 1)

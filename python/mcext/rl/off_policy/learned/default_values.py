@@ -1,4 +1,4 @@
-"""The default model of action values: ridge regressions, and boosted trees on what they leave.
+"""The default model of action values: ridge regressions, `Levels`, and boosted trees.
 
 The smooth part learns from few rows, and the trees find thresholds in many. Each stage is fitted
 to the residuals of those before it, and is left out unless it helps on held-back rows.
@@ -21,6 +21,7 @@ from mcext.rl.off_policy.learned.action_values import (
     by_action,
     shrunken_means,
 )
+from mcext.rl.off_policy.learned.levels import Levels, naming_columns
 from mcext.rl.off_policy.learned.policies import in_blocks
 
 # Relative to a basis whose rows have a mean square length of 1.
@@ -100,7 +101,7 @@ class DefaultValues(ActionValues):
         matrix = inputs[rows.steps]
         bases = self._bases(matrix)
         self._weights = [np.zeros((basis.shape[1], n_actions)) for basis in bases]
-        self._trees = None
+        self._trees, self._levels = None, Levels()
         offsets = shrunken_means(rows.action, residual, n_actions)
         self._offsets += offsets
         residual -= offsets[rows.action]
@@ -116,11 +117,14 @@ class DefaultValues(ActionValues):
         self._weights[1] = whitening @ self._weights[1]
         self._offsets -= middle @ self._weights[1]
         marked = self._marked(matrix, rows.action)
-        smooth = self._error = float(np.mean(residual[rows.held] ** 2))
+        smooth = np.mean(residual[rows.held] ** 2)
+        residual = self._fit_levels(naming_columns(matrix), residual, rows)
+        self._error = float(np.mean(residual[rows.held] ** 2))
         both = self._fit_trees(marked, residual, rows.held)
         if both < TREES_MATTER * smooth and self._fit_trees(marked, rows.target, rows.held) < both:
             for part in (self._offsets, *self._weights):
                 part[:] = 0
+            self._levels = Levels()
 
     def at(self, inputs: Any, steps: Places, action: Indices) -> Floats:
         values: Floats = self._offsets[action]
@@ -131,7 +135,7 @@ class DefaultValues(ActionValues):
                     values[block] += (basis @ weights)[np.arange(len(block)), taken]
                 else:
                     values[block] += np.einsum("ij,ij->i", basis, weights.T[taken])
-            values[block] += self._from_trees(matrix, taken)
+            values[block] += self._levels.at(matrix, taken) + self._from_trees(matrix, taken)
         return values
 
     def table(self, inputs: Any, steps: Places) -> Floats:
@@ -141,7 +145,7 @@ class DefaultValues(ActionValues):
             table[block] += sum(map(np.matmul, self._bases(matrix), self._weights))
             actions = range(self.n_actions if self._marks else 1)
             each = [self._from_trees(matrix, np.full(len(block), a, np.int32)) for a in actions]
-            table[block] += np.transpose(each)
+            table[block] += np.transpose(each) + self._levels.table(matrix, self.n_actions)
         return table
 
     def _bases(self, matrix: NDArray[Any]) -> list[Floats]:
@@ -150,6 +154,15 @@ class DefaultValues(ActionValues):
 
     def _marked(self, matrix: NDArray[Any], action: Indices) -> NDArray[Any]:
         return np.column_stack([matrix, action]) if self._marks else matrix
+
+    def _fit_levels(
+        self, columns: dict[int, NDArray[Any]], residual: Floats, rows: TrainingRows
+    ) -> Floats:
+        residual = self._levels.fit(columns, residual, rows.held)
+        for action, own in enumerate(by_action(rows.action, self.n_actions) if self._marks else ()):
+            parts = {column: entries[own] for column, entries in columns.items()}
+            residual[own] = self._levels.fit(parts, residual[own], rows.held[own], action)
+        return residual
 
     def _fit_trees(self, marked: NDArray[Any], residual: Floats, held: Flags) -> float:
         """Keeps them if they beat the held-back error so far, which it returns."""

@@ -17,6 +17,8 @@ from mcext.rl.models import labels
 FEWEST_ROWS, MOST_CATEGORIES = 5, 256
 # That limit falls, down to 16, so that one feature takes no more cells than this.
 MOST_CELLS = 2**26
+# The default models also get the other categories that recur, numbered, unless they are so few.
+FEW_VALUES = 64
 BLOCK_ROWS = 1024
 
 
@@ -52,15 +54,21 @@ def takes_frames(estimator: Any) -> bool:
 
 
 class _Coding(NamedTuple):
-    """A column for each of `categories`; or the number, with `fill` for gaps that are marked."""
+    """A column for each of `categories`, and one that numbers any `others`.
+
+    Without categories it is the number, with `fill` for gaps that are marked.
+    """
 
     categories: tuple[Any, ...] | None = None
     fill: float = 0.0
     marks_gaps: bool = False
+    others: tuple[Any, ...] = ()
 
     @property
     def width(self) -> int:
-        return 1 + self.marks_gaps if self.categories is None else len(self.categories)
+        if self.categories is None:
+            return 1 + self.marks_gaps
+        return len(self.categories) + bool(self.others)
 
 
 class Design:
@@ -69,7 +77,8 @@ class Design:
     def __init__(self, estimator: Any, features: Features) -> None:
         self.names = list(features)
         self.is_frame = estimator is not None and takes_frames(estimator)
-        self._codings = [] if self.is_frame else [tuple(_coding(f)) for f in features.values()]
+        coded = () if self.is_frame else features.values()
+        self._codings = [tuple(_coding(f, numbers_others=estimator is None)) for f in coded]
 
     @property
     def width(self) -> int:
@@ -101,7 +110,7 @@ def inputs_for(estimator: Any, features: Features) -> Any:
     return Design(estimator, features).inputs(features)
 
 
-def _coding(feature: Feature) -> _Coding:
+def _coding(feature: Feature, *, numbers_others: bool) -> _Coding:
     values, categories = feature
     if categories is None:
         if not math.isnan(mean := float(np.mean(values))):
@@ -111,8 +120,11 @@ def _coding(feature: Feature) -> _Coding:
     counts = np.bincount(values[values >= 0], minlength=len(categories))
     most = min(max(MOST_CELLS // len(values), 16), MOST_CATEGORIES)
     common = np.sort(np.argsort(-counts, kind="stable")[:most])
-    kept = tuple(categories[place] for place in common[counts[common] >= FEWEST_ROWS])
-    return _Coding(kept, marks_gaps=bool((values < 0).any()))
+    common = common[counts[common] >= FEWEST_ROWS]
+    rest = np.setdiff1d(np.flatnonzero(counts > 1), common)
+    rest = rest if numbers_others and len(rest) > FEW_VALUES else rest[:0]
+    kept, others = (tuple(categories[place] for place in part) for part in (common, rest))
+    return _Coding(kept, marks_gaps=bool((values < 0).any()), others=others)
 
 
 def _encoded(name: Hashable, coding: _Coding, feature: Feature) -> list[NDArray[Any]]:
@@ -130,9 +142,9 @@ def _encoded(name: Hashable, coding: _Coding, feature: Feature) -> list[NDArray[
     if categories is None:
         categories, values = labels.factorize(str(name), values)  # type: ignore[assignment]
     # A frame that pandas read has gaps where the log had such a category.
-    words = (i for i, known in enumerate(coding.categories) if feature_columns.is_gap_word(known))
+    known, own = coding.categories + coding.others, len(coding.categories)
+    words = (place for place, word in enumerate(known) if feature_columns.is_gap_word(word))
     gap = -1 if coding.marks_gaps else next(words, -1)
-    column = np.append(feature_columns.match_codes(coding.categories, categories or ()), gap)[
-        values
-    ]
-    return [column == place for place in range(coding.width)]
+    column = np.append(feature_columns.match_codes(known, categories or ()), gap)[values]
+    numbered = [(column + 1).astype(np.float32)] if coding.others else []
+    return [column == place for place in range(own)] + numbered

@@ -19,12 +19,15 @@ from mcext.rl.off_policy.learned.action_values import (
     seeded_clone,
 )
 from mcext.rl.off_policy.learned.default_values import FEWEST_HELD_ROWS, TREES, Basis, tree_threads
+from mcext.rl.off_policy.learned.levels import Levels, naming_columns
 from mcext.rl.off_policy.learned.policies import in_blocks
 
 # The default models hold a table of their rows by actions, so they take only so many.
 MOST_CELLS = 2**22
 # A richer model must gain more log-likelihood than this, which chance seldom gives it.
 CHANCE = 3.0
+# Levels take at most this share of a probability away.
+MOST_FALL = 0.9
 LOGISTIC_STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 
 
@@ -32,8 +35,8 @@ class LoggingModel:
     """The probability of each action, by the user's classifier or else the best of three models.
 
     Those are the actions' frequencies, a logistic regression and boosted trees. The one that
-    gives held-back rows the highest likelihood is kept. None is needed if the probabilities are
-    `known` to be the same everywhere.
+    gives held-back rows the highest likelihood is kept, and `Levels` are added to it. None is
+    needed if the probabilities are `known` to be the same everywhere.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class LoggingModel:
         self.frequencies = np.bincount(action, minlength=log.n_actions) / len(steps)
         self._model: Any = None
         self._basis: Basis | None = None
+        self._levels = Levels()
         if known is not None:
             self.frequencies = known
         if known is not None or np.count_nonzero(self.frequencies) == 1:
@@ -59,9 +63,21 @@ class LoggingModel:
         held = held_back(log).repeat(log.lengths)[steps]
         with tree_threads(len(steps)), one_blas_thread():
             self._choose(inputs, steps, log.action[steps], held)
+        if log.n_actions <= MOST_MARKED_ACTIONS and (columns := naming_columns(inputs[steps])):
+            for place, shares in enumerate(self._unshifted(inputs, steps).T):
+                self._levels.fit(columns, (log.action[steps] == place) - shares, held, place)
 
     def table(self, inputs: Any, steps: Places) -> Floats:
         """A probability for each step and action."""
+        table = self._unshifted(inputs, steps)
+        if self._levels:
+            table += np.maximum(
+                self._levels.table(inputs[steps], table.shape[1]), -MOST_FALL * table
+            )
+            table /= table.sum(axis=1, keepdims=True)
+        return table
+
+    def _unshifted(self, inputs: Any, steps: Places) -> Floats:
         if self._model is None:
             return np.tile(self.frequencies, (len(steps), 1))
         rows, table = inputs.take(steps, axis=0), np.zeros((len(steps), len(self.frequencies)))
