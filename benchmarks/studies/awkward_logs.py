@@ -112,6 +112,24 @@ def rare_rewards(rng) -> Iterator[Setting]:
         )
 
 
+def long_tails(rng) -> Iterator[Setting]:
+    """An A/B test of revenue. One row in five buys, and `amounts` have a mean of 1."""
+    amounts = {
+        "log-normal 1.2": lambda rng, size: rng.lognormal(-0.72, 1.2, size),
+        "log-normal 1.5": lambda rng, size: rng.lognormal(-1.125, 1.5, size),
+        "log-normal 2": lambda rng, size: rng.lognormal(-2, 2, size),
+        "Pareto 1.5": lambda rng, size: (1 + rng.pareto(1.5, size)) / 3,
+    }
+    for name, amount in amounts.items():
+
+        def revenue(rng, means, amount=amount):
+            return 5 * means * (rng.random(len(means)) < 0.2) * amount(rng, len(means))
+
+        for rows, treated, lift in (10_000, 0.1, rng.uniform(1.5, 3)), (30_000, 0.5, 1):
+            logged, title = [1 - treated, treated], f"{name}, {treated:.0%} treated"
+            yield bandit("long tail", title, rows, logged, [1, lift], revenue, [0.0, 1.0])
+
+
 def unlogged_actions(rng) -> Iterator[Setting]:
     """The candidate gains on the logged actions, and loses more on one that is never logged."""
     for rows, states, share, level in [
@@ -270,4 +288,5 @@ KINDS = (
     many_candidates,
     groups,
     softmax_loggers,
+    long_tails,
 )

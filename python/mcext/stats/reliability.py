@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from mcext._base.types import Floats
 from mcext.stats.spread import Tail, Weights
 
@@ -32,6 +34,11 @@ MAX_LARGEST_SHARE = 0.01
 INFINITE_SHAPE, SHAPE_SLACK = 0.5, 3
 # ... and the very largest must still be far apart, as those of a narrow, bounded peak are not.
 TIP, BOUNDED_SHAPE = 20, 0.25
+
+# Amounts such as revenue have a long tail, so that a few carry the variance of even a large sample.
+# A wider interval serves if the outcomes of the last two ranks have a ratio in this range, and that
+# of the first two is at most so many times theirs.
+TAIL_RANKS, TAIL_RATIOS, MOST_OUTLYING = (1, 10, 100), (1.5, 5.0), 5.0
 
 # A bias of this many standard errors lowers an interval's coverage from 95% to 94%.
 HARMLESS_BIAS = 0.3
@@ -131,6 +138,19 @@ def of_events(events: float, unit: str, least: int = MIN_EVENTS) -> Iterator[Not
         yield Note(f"all {unit} had the same outcome, so a rare one may have been missed")
     elif events < least:
         yield Note(f"the spread rests on only about {events:.0f} unusual {unit}")
+
+
+def smooth_tail(outcomes: Floats, even: float) -> float:
+    """The shape of a long tail that many outcomes fill, as in `Tail`; or 0 if there is none.
+
+    `outcomes` are measured from the usual one, and `even` is the share of them that count.
+    """
+    sizes = np.abs(outcomes[outcomes != 0])
+    if len(sizes) * min(even, 1) < TAIL_RANKS[-1]:
+        return 0.0
+    top, high, low = -np.partition(-sizes, places := np.subtract(TAIL_RANKS, 1))[places]
+    is_smooth = TAIL_RATIOS[0] < high / low < TAIL_RATIOS[1]
+    return math.log10(high / low) if is_smooth and top / high < MOST_OUTLYING * high / low else 0.0
 
 
 def of_tail(tail: Tail, unit: str) -> Iterator[Note]:

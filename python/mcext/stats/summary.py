@@ -14,6 +14,10 @@ from mcext.stats.intervals import NO_LIMITS, NO_MARGINS, Limits, Margins, Missed
 from mcext.stats.reliability import Cuts, Note, Unlogged
 from mcext.stats.spread import Spread, Tail, Weights
 
+# A smooth tail is taken to have more skew than a sample shows, by this times its shape. It was
+# chosen on log-normal and Pareto amounts.
+TAIL_STRETCH = 4.0
+
 
 class Groups(NamedTuple):
     """Outcomes that are independent only from group to group.
@@ -43,6 +47,7 @@ class Summary:
         knows_outcomes: Whether the margins allow for every possible outcome, so that it does
             no harm if few were unusual.
         tail: The largest errors, if they were kept.
+        smooth_tail: The shape of a long tail that is full enough to allow for, or 0.
         bias: How much too high the value may be, or if negative too low.
     """
 
@@ -60,6 +65,7 @@ class Summary:
     knows_outcomes: bool = False
     unit: str = "episodes"
     tail: Tail | None = None
+    smooth_tail: float = 0.0
     bias: float = 0.0
 
     @classmethod
@@ -77,7 +83,7 @@ class Summary:
         resampled: Floats | None = None,
     ) -> Estimate:
         """With the caller's own `notes` and figures. `resampled` are a bootstrap's shifts."""
-        skew = self.skew * self._unseen_tail()
+        skew = self.skew * max(self._unseen_tail(), 1 + TAIL_STRETCH * self.smooth_tail)
         if resampled is None:
             margins = intervals.student(self.stderr, skew, self.freedom, confidence)
         else:
@@ -230,15 +236,19 @@ class Summary:
             unit = "groups" if groups.number < reliability.MIN_COUNT else "groups of equal weight"
             notes += reliability.of_size(groups.effective, unit)
         notes += self._of_evenness()
-        if not self.knows_outcomes:
-            notes += reliability.of_events(self.outcomes.events * ess / count, self.unit)
-            if groups is not None:
-                notes += reliability.of_events(
-                    groups.events, "groups", reliability.MIN_GROUP_EVENTS
-                )
+        if self.smooth_tail:
+            notes.append(Note("the returns have a long tail, so the interval is widened", False))
+        elif not self.knows_outcomes:
+            notes += self.of_events()
         if self.tail is not None:
             notes += reliability.of_tail(self.tail, self.unit)
         yield from [note for note in notes if note.is_doubt][:1] or notes
+
+    def of_events(self) -> Iterator[Note]:
+        even = 1.0 if self.weights is None else self.weights.ess / self.outcomes.size
+        yield from reliability.of_events(self.outcomes.events * even, self.unit)
+        if (groups := self.groups) is not None:
+            yield from reliability.of_events(groups.events, "groups", reliability.MIN_GROUP_EVENTS)
 
     def _of_gaps(self) -> Iterator[Note]:
         """What the sample leaves out, however large it is."""

@@ -124,6 +124,43 @@ def test_a_softmax_log_gets_a_verdict_that_holds():
     assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
 
 
+def test_revenue_with_a_long_tail_gets_a_verdict_that_holds():
+    rows = records(awkward_logs.long_tails, 0, 100)
+    assert rows["gain reliable"].mean() >= 0.9
+    assert rows.holds[rows.reliable].mean() >= 0.93
+    assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("buyers", "jackpot", "note"),
+    [(2000, 1, "long tail"), (2000, 50, "unusual episodes"), (80, 1, "unusual episodes")],
+)
+def test_a_long_tail_must_be_full_and_smooth(buyers, jackpot, note):
+    revenue = np.zeros(10_000)
+    revenue[:buyers] = (np.arange(0.5, buyers) / buyers) ** -0.5
+    revenue[0] *= jackpot
+    found = evaluate(Episodes(None, None, np.zeros(10_000), revenue))
+    assert note in found.notes[0]
+    assert found.reliable == (note == "long tail")
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_test_that_assigns_whole_customers_is_reliable(varies):
+    rows, user = [], np.arange(400).repeat(15)
+    for rng in map(np.random.default_rng, range(15)):
+        features = rng.normal(size=(400, 3))
+        chance = 1 / (1 + np.exp(-0.7 * varies * features[:, 0]))
+        action = (rng.random(400) < chance)[user]
+        log = Episodes(
+            None, None, 1 * action, rng.normal(rng.normal(0, 0.5, 400)[user] + 0.5 * action),
+            propensity=np.where(action, chance[user], 1 - chance[user]),
+            features=features[user], group=user,
+        )  # fmt: skip
+        rows.append(compare(log, {"new": lambda _: 1}, estimators="wpdis")["new"])
+    assert sum(row.verdict == "better" for row in rows) >= 14
+    assert {row.estimate.diagnostics["coverage"] for row in rows} == {1}
+
+
 def test_actions_that_chance_left_out_of_a_state_are_covered():
     found = evaluate(near_ten(state=np.arange(3000)), np.ones(3000, int))
     assert (found.reliable, found.diagnostics["coverage"]) == (True, 1)

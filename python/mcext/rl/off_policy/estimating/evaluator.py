@@ -81,6 +81,14 @@ class Evaluator:
     def has_one_length(self) -> bool:
         return bool(np.ptp(self.log.lengths) == 0)
 
+    @cached_property
+    def _unusual_returns(self) -> Floats:
+        """Each group's returns, less the median one."""
+        returns = self._from_starts(self.log.reward)
+        returns -= np.median(returns)
+        group = self.log.group
+        return returns if group is None else np.asarray(np.bincount(group, returns), np.float64)
+
     def logged(self) -> Estimate:
         """The mean return, which is the value of the policy that made the log."""
         on_policy = copy(self)
@@ -121,6 +129,8 @@ class Evaluator:
             figures = self._figures(weighting)
         shifts = self._resample(weighting) if settings.interval == "bootstrap" else None
         notes = [] if weighting.target is None else [*self.fitting.notes(formula)]
+        if errors is not None:
+            notes += summaries.model_notes(errors, unclipped, self.log.reward)
         shown = self._diagnostics(target, unclipped)
 
         def summary(judged: Figures) -> Summary:
@@ -128,6 +138,9 @@ class Evaluator:
             if weighting.clip < math.inf:  # It steadies the estimate, but the log knows no more.
                 value.missed = value.missed or value.unlucky()
                 value.weights = summaries.weights_of(weighting, unclipped)
+            if any(value.of_events()) and value.weights is not None:
+                even = value.weights.ess / len(self.log)
+                value.smooth_tail = reliability.smooth_tail(self._unusual_returns, even)
             value.bias = ALLOWANCE * shared.bias
             value.unlogged = value.unlogged._replace(
                 example=target.example, is_known=target.knows_coverage

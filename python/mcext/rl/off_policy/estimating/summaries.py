@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcext._base.types import Floats
 from mcext._kernels.weighting import Figures, Weighting
 from mcext.stats import reliability
 from mcext.stats.intervals import NO_LIMITS, Limits, Missed
@@ -15,6 +16,8 @@ from mcext.stats.summary import Groups, Summary
 
 # Weights that differ from 1 by less than this, in the mean square, differ by rounding.
 SAME_POLICY = 1e-12
+# Errors of this many times the largest return are worse than no model.
+WILD = 10
 
 
 def of_value(
@@ -82,6 +85,16 @@ def of_gain(value: Summary, figures: Figures, errors: Spread | None) -> Summary:
         ),
     )
     return _with_errors(gain, figures.groups.gain_squares, figures.groups.gain_cubes)
+
+
+def model_notes(errors: Spread, figures: Figures, reward: Floats) -> Iterator[Note]:
+    """A model that has diverged leaves an interval that holds, and says nothing."""
+    size = max(figures.highest_return, -figures.lowest_return)
+    if errors.deviation > WILD * size and errors.deviation > WILD * np.abs(reward).max() > 0:
+        yield Note(
+            f"the model's errors of about {errors.deviation:.2g} dwarf the returns, so it has not "
+            "fitted them: scale its features, or give another"
+        )
 
 
 def gain_notes(figures: Figures, count: int) -> Iterator[Note]:

@@ -163,9 +163,8 @@ class Gaps:
     def _coding(self) -> design.Design:
         some = np.random.default_rng(0).integers(self._log.steps, size=CODED_ROWS)
         is_small = self._log.steps <= CODED_ROWS
-        return design.Design(
-            None, self._context if is_small else features.take(self._context, some)
-        )
+        sample = self._context if is_small else features.take(self._context, some)
+        return design.Design(None, sample, one_hot=True)
 
     def _inputs(self, steps: Places) -> NDArray[Any]:
         if (matrix := features.as_matrix(self._context)) is not None:

@@ -86,11 +86,9 @@ class _FoldSearch:
         check_estimator("propensity_model", propensity_model, "predict_proba")
         self._propensity_model = propensity_model
         features = design.context(log, timed=False)
-        designs = [
-            design.Design(model, features) for model in (propensity_model, reward_model, None)
-        ]
-        shared = {(each.is_frame, each.width): each for each in designs}
-        self.designs = [shared[each.is_frame, each.width] for each in designs]
+        designs = [design.Design(model, features) for model in (propensity_model, reward_model)]
+        designs.append(design.Design(None, features, one_hot=True))
+        self.designs = [next(d for d in designs if vars(d) == vars(each)) for each in designs]
         self._inputs = inputs_of(self.designs, features)
         self.fold, self._held = folds(log).repeat(log.lengths), held_back(log).repeat(log.lengths)
         self._drawn: dict[int, Places] = {}

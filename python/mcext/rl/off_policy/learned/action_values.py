@@ -197,7 +197,8 @@ class JointValues(ActionValues):
         if not hasattr(rows, "iloc"):
             return np.hstack([rows, marks])
         extra = {f"action_{place}": Feature(mark) for place, mark in enumerate(marks.T)}
-        return feature_columns.to_frame(with_columns(feature_columns.from_table(rows), extra))
+        marked = feature_columns.to_frame(with_columns(feature_columns.from_table(rows), extra))
+        return marked.astype(dict(rows.dtypes))
 
 
 class Regression:

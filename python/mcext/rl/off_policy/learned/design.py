@@ -17,7 +17,7 @@ from mcext.rl.models import labels
 FEWEST_ROWS, MOST_CATEGORIES = 5, 256
 # That limit falls, down to 16, so that one feature takes no more cells than this.
 MOST_CELLS = 2**26
-# The default models also get the other categories that recur, numbered, unless they are so few.
+# Where more recur than this, the default models get them numbered, and columns for the commonest.
 FEW_VALUES = 64
 BLOCK_ROWS = 1024
 
@@ -49,8 +49,16 @@ def takes_frames(estimator: Any) -> bool:
     parts = estimator.get_params()
     kinds = (type(part).__name__ for part in (estimator, *parts.values()))
     return any(kind.endswith(("ColumnTransformer", "Encoder", "Vectorizer")) for kind in kinds) or (
-        any(isinstance(v, list) for k, v in parts.items() if k.endswith("categorical_features"))
+        any(np.ndim(v) for k, v in parts.items() if k.endswith("categorical_features"))
     )
+
+
+def _selects_text(estimator: Any) -> bool:
+    """Whether it picks columns by a type of text, and so would pass over categoricals."""
+    steps = (v for k, v in estimator.get_params().items() if k.endswith("transformers"))
+    selectors = [getattr(step[-1], "__dict__", {}) for each in steps for step in each]
+    named = str([each.get(key) for each in selectors for key in ("dtype_include", "dtype_exclude")])
+    return "categor" not in named.lower() and any(w in named for w in ("object", "str", "'O'"))
 
 
 class _Coding(NamedTuple):
@@ -72,13 +80,19 @@ class _Coding(NamedTuple):
 
 
 class Design:
-    """Turns features into an estimator's inputs: a matrix with no gaps, unless it takes frames."""
+    """Turns features into an estimator's inputs: a matrix with no gaps, unless it takes frames.
 
-    def __init__(self, estimator: Any, features: Features) -> None:
+    Args:
+        estimator: None for the default models.
+        one_hot: Whether even those get a column for each of many categories.
+    """
+
+    def __init__(self, estimator: Any, features: Features, *, one_hot: bool = False) -> None:
         self.names = list(features)
         self.is_frame = estimator is not None and takes_frames(estimator)
-        coded = () if self.is_frame else features.values()
-        self._codings = [tuple(_coding(f, numbers_others=estimator is None)) for f in coded]
+        self._as_text = self.is_frame and _selects_text(estimator)
+        coded, may_number = () if self.is_frame else features.values(), estimator is None
+        self._codings = [tuple(_coding(each, may_number and not one_hot)) for each in coded]
 
     @property
     def width(self) -> int:
@@ -88,7 +102,9 @@ class Design:
     def inputs(self, features: Features) -> Any:
         """Either kind has `take(rows, axis=0)`."""
         if self.is_frame:
-            return feature_columns.to_frame(features)
+            frame = feature_columns.to_frame(features)
+            text = frame.select_dtypes("category") if self._as_text else ()
+            return frame.astype({name: frame[name].cat.categories.dtype for name in text})
         codings = dict(zip(self.names, map(_Coding._make, self._codings), strict=True))
         rows = len(features[self.names[0]].values)
         width = self.width
@@ -110,7 +126,7 @@ def inputs_for(estimator: Any, features: Features) -> Any:
     return Design(estimator, features).inputs(features)
 
 
-def _coding(feature: Feature, *, numbers_others: bool) -> _Coding:
+def _coding(feature: Feature, may_number: bool) -> _Coding:
     values, categories = feature
     if categories is None:
         if not math.isnan(mean := float(np.mean(values))):
@@ -120,9 +136,9 @@ def _coding(feature: Feature, *, numbers_others: bool) -> _Coding:
     counts = np.bincount(values[values >= 0], minlength=len(categories))
     most = min(max(MOST_CELLS // len(values), 16), MOST_CATEGORIES)
     common = np.sort(np.argsort(-counts, kind="stable")[:most])
-    common = common[counts[common] >= FEWEST_ROWS]
-    rest = np.setdiff1d(np.flatnonzero(counts > 1), common)
-    rest = rest if numbers_others and len(rest) > FEW_VALUES else rest[:0]
+    is_numbered = may_number and np.count_nonzero(counts > 1) > FEW_VALUES
+    common = common[counts[common] >= max(FEWEST_ROWS, is_numbered * len(values) / FEW_VALUES)]
+    rest = np.setdiff1d(np.flatnonzero(is_numbered & (counts > 1)), common)
     kept, others = (tuple(categories[place] for place in part) for part in (common, rest))
     return _Coding(kept, marks_gaps=bool((values < 0).any()), others=others)
 

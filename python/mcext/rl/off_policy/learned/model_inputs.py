@@ -48,7 +48,7 @@ def _encoded(part: object, columns: Sequence[Hashable] = ()) -> Iterator[tuple[H
     if isinstance(part, list | tuple):
         for inner in part:
             yield from _encoded(inner, columns)
-    elif hasattr(part, "get_params"):
+    elif hasattr(part, "get_params") or hasattr(part, "estimator"):  # As a calibrated one has.
         columns = getattr(part, "feature_names_in_", columns)  # After an imputer, it has none.
         known = getattr(part, "categories_", ())
         yield from zip(
