@@ -31,7 +31,7 @@ def test_a_pattern_that_both_models_miss_is_named(pattern, named):
     found = difference(pattern, "Linear")
     assert abs(found.value) > 3 * found.stderr
     assert not found.reliable
-    assert f"miss a pattern in {named}," in found.notes[0]
+    assert f"miss a pattern in {named}," in str(found)
     assert found.interval[0] < 0 < found.interval[1]
 
 
