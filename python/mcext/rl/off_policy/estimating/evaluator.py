@@ -85,8 +85,7 @@ class Evaluator:
     def _unusual_returns(self) -> Floats:
         """Each group's returns, less the median one."""
         returns = self._from_starts(self.log.reward)
-        returns -= np.median(returns)
-        group = self.log.group
+        returns, group = returns - np.median(returns), self.log.group
         return returns if group is None else np.asarray(np.bincount(group, returns), np.float64)
 
     def logged(self) -> Estimate:
@@ -209,6 +208,8 @@ class Evaluator:
     def _from_starts(self, values: Floats) -> Floats:
         """Each episode's discounted sum of a value a step."""
         offsets, engine = self.log.offsets, self._engine
+        if self.log.steps == len(self.log):
+            return values
         sums = engine.evaluation.returns(offsets, values, self.settings.gamma, engine.threads)
         return sums[offsets[:-1]]
 

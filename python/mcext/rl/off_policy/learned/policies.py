@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Tables of steps by actions: the most cells that are kept, and those of a block of a larger one.
 KEPT_CELLS, BLOCK_CELLS = 2**25, 2**22
+# A kept table is read in blocks of at most this many rows, which stay in the cache.
+CACHED_ROWS = 2**16
 
 
 class Classifier(Protocol):
@@ -139,7 +141,8 @@ class FeatureTarget:
 
     def blocks(self, steps: Places) -> Iterator[tuple[Places, Floats]]:
         """Parts of `steps`, each with the probabilities of the log's actions. Not if `chosen`."""
-        for block in in_blocks(steps, self._log.n_actions):
+        least = 1 if self._kept is None else BLOCK_CELLS // CACHED_ROWS
+        for block in in_blocks(steps, max(self._log.n_actions, least)):
             if self._kept is None:
                 yield block, self._table(self._ask(block), block)
             elif block[-1] - block[0] == len(block) - 1 and (np.diff(block) == 1).all():
