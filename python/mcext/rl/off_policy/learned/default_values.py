@@ -21,7 +21,7 @@ from mcext.rl.off_policy.learned.action_values import (
     by_action,
     shrunken_means,
 )
-from mcext.rl.off_policy.learned.levels import Levels, naming_columns
+from mcext.rl.off_policy.learned.levels import Levels, Named, naming_columns
 from mcext.rl.off_policy.learned.policies import in_blocks
 
 # Relative to a basis whose rows have a mean square length of 1.
@@ -155,12 +155,10 @@ class DefaultValues(ActionValues):
     def _marked(self, matrix: NDArray[Any], action: Indices) -> NDArray[Any]:
         return np.column_stack([matrix, action]) if self._marks else matrix
 
-    def _fit_levels(
-        self, columns: dict[int, NDArray[Any]], residual: Floats, rows: TrainingRows
-    ) -> Floats:
+    def _fit_levels(self, columns: Named, residual: Floats, rows: TrainingRows) -> Floats:
         residual = self._levels.fit(columns, residual, rows.held)
         for action, own in enumerate(by_action(rows.action, self.n_actions) if self._marks else ()):
-            parts = {column: entries[own] for column, entries in columns.items()}
+            parts = {column: (values, place[own]) for column, (values, place) in columns.items()}
             residual[own] = self._levels.fit(parts, residual[own], rows.held[own], action)
         return residual
 

@@ -1,6 +1,6 @@
 """What whole numbers add to a model if they are names and not sizes, as a store's or a day's is."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from mcext.rl.off_policy.learned.design import FEW_VALUES
 # A column's values must have this many rows each, and help by this many standard errors.
 RECURRING, EVIDENCE = 1.25, 2.5
 GLANCE = 1000
+
+# For some columns of a matrix: their values, and each row's place among them.
+Named: TypeAlias = dict[int, tuple[NDArray[Any], Places]]
 
 
 class Levels:
@@ -25,7 +28,7 @@ class Levels:
 
     def fit(
         self,
-        columns: dict[int, NDArray[Any]],
+        columns: Named,
         residual: Floats,
         held: Flags,
         action: int | slice = slice(None),
@@ -34,15 +37,16 @@ class Levels:
 
         A held-back row loses only what the others predicted for it.
         """
-        for column, entries in columns.items():
-            values, place = np.unique(entries, return_inverse=True)
-            if len(values) * RECURRING < len(place) and not held.all():
-                trial = shrunken_means(place[~held], residual[~held], len(values))[place]
-                gains = (trial * (2 * residual - trial))[held]
-                if gains.sum() > EVIDENCE * np.sqrt(gains @ gains):
-                    means = shrunken_means(place, residual, len(values))
-                    self._terms.append((column, action, values, means))
-                    residual = residual - np.where(held, trial, means[place])
+        fitted, tested = np.flatnonzero(~held), np.flatnonzero(held)
+        for column, (values, place) in columns.items() if len(fitted) else ():
+            trial = shrunken_means(place[fitted], residual[fitted], len(values))[place[tested]]
+            gains = trial * (2 * residual[tested] - trial)
+            if gains.sum() > EVIDENCE * np.sqrt(gains @ gains):
+                means = shrunken_means(place, residual, len(values))
+                self._terms.append((column, action, values, means))
+                found = means[place]
+                found[tested] = trial
+                residual = residual - found
         return residual
 
     def table(self, matrix: NDArray[Any], n_actions: int) -> Floats:
@@ -59,11 +63,17 @@ class Levels:
         return total
 
 
-def naming_columns(matrix: NDArray[Any]) -> dict[int, NDArray[Any]]:
+def naming_columns(matrix: NDArray[Any]) -> Named:
     """Those of whole numbers, but for filled gaps, that are too many for trees to tell apart."""
     some = matrix[:: 1 + len(matrix) // GLANCE].astype(float)
     are_names = (np.ptp(some, axis=0) > FEW_VALUES) & (np.mean(some % 1 == 0, axis=0) > 0.5)
-    return {column: matrix[:, column] for column in np.flatnonzero(are_names).tolist()}
+    named = {
+        column: np.unique(matrix[:, column], return_inverse=True)
+        for column in np.flatnonzero(are_names).tolist()
+    }
+    return {
+        column: pair for column, pair in named.items() if len(pair[0]) * RECURRING < len(matrix)
+    }
 
 
 def _looked_up(values: NDArray[Any], means: Floats, wanted: NDArray[Any]) -> Floats:
