@@ -6,6 +6,7 @@ Every function draws its task's numbers from `rng`, so another seed gives other 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import special
@@ -279,6 +280,35 @@ def ordinary(rng) -> Iterator[Setting]:
                 yield of_task(task, target, episodes)
 
 
+def small_tests(rng) -> Iterator[Setting]:
+    for rows, arms, noise in product((150, 300), (2, 3), (normal, clicks)):
+        tested, means = np.eye(arms)[0], rng.uniform(0.2, 0.6, arms)
+        name = f"{noise.__name__}, {arms} arms"
+        yield bandit("small test", name, rows, np.full(arms, 1 / arms), means, noise, tested)
+
+
+def _greedy(rng, rows, logged, means, share):
+    size, action = rng.random(rows), rng.choice(3, rows, p=logged)
+    reward = clicks(rng, np.where((action == 1) & (size < share), 0.1, means[action]))
+    return mcext.Episodes(
+        None, None, action, reward, propensity=logged[action], features={"size": size}
+    )
+
+
+def greedy_loggers(rng) -> Iterator[Setting]:
+    """In a small share of rows the candidate departs, at a loss, to an action that is explored."""
+    for rows, explored, share in (300, 0.1, 0.04), (1000, 0.1, 0.01), (2000, 0.05, 0.01):
+        logged, means = explored / 3 + (1 - explored) * np.eye(3)[0], rng.uniform(0.5, 0.6, 3)
+        yield Setting(
+            "greedy logger",
+            f"{explored:.0%} explored, {rows:,}",
+            partial(_greedy, rows=rows, logged=logged, means=means, share=share),
+            {"0": lambda frame, share=share: 1 * (frame["size"] < share)},
+            {"0": (1 - share) * means[0] + share * 0.1},
+            logged @ means + logged[1] * share * (0.1 - means[1]),
+        )
+
+
 KINDS = (
     ordinary,
     rare_actions,
@@ -289,4 +319,6 @@ KINDS = (
     groups,
     softmax_loggers,
     long_tails,
+    small_tests,
+    greedy_loggers,
 )

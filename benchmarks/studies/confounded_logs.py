@@ -26,11 +26,14 @@ PATTERNS: dict[str, Callable[[pd.DataFrame], np.ndarray]] = {
     "A square": lambda rows: rows["a"].to_numpy() ** 2,
     "The logarithm of an income": lambda rows: np.log(rows["income"].to_numpy()),
     "A product of two features": lambda rows: (rows["a"] * rows["b"]).to_numpy(),
+    "A product of three": lambda rows: rows[list("abc")].prod(axis=1).to_numpy(),
+    "Evenings, given a timestamp": lambda rows: (rows["time"] % 1 > 0.7).to_numpy(),
     "Weekends, given the day's number": lambda rows: (rows["day"] % 7 > 4).to_numpy(),
     "60 stores": lambda rows: _of_stores(rows["region"]),
     "400 stores": lambda rows: _of_stores(rows["store"]),
     "400 stores, by number": lambda rows: _of_stores(rows["number"]),
     "2,000 stores": lambda rows: _of_stores(rows["till"]),
+    "400 stores that are the groups": lambda rows: _of_stores(rows["number"]),
 }
 
 
@@ -44,10 +47,13 @@ def logged(seed: int, pattern: str, rows: int) -> mcext.Episodes:
     for name, size in ("region", 60), ("store", 400), ("till", 2000):
         if pattern == f"{size:,} stores":
             features[name] = np.char.add("s", rng.integers(size, size=rows).astype(str))
+    if "timestamp" in pattern:
+        features["time"] = rng.integers(365 * 86_400, size=rows) / 86_400
     cause = PATTERNS[pattern](features).astype(float)
     cause = np.clip((cause - cause.mean()) / (cause.std() or 1), -3, 3)
     action = rng.random(rows) < 0.15 + 0.7 / (1 + np.exp(-1.5 * cause))
-    return mcext.Episodes(None, None, action.astype(int), rng.normal(5 + cause), features=features)
+    reward, group = rng.normal(5 + cause), features["number"] if "groups" in pattern else None
+    return mcext.Episodes(None, None, action.astype(int), reward, features=features, group=group)
 
 
 def models(kind: str) -> dict:

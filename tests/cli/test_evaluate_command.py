@@ -89,3 +89,19 @@ def test_a_damaged_model_gets_a_message(capsys, tmp_path):
     (tmp_path / "model.pkl").write_text("no model")
     assert main(["evaluate", "log.csv", "--model", "model.pkl", *COLUMNS]) == 2
     assert "model.pkl is not a model" in capsys.readouterr().err
+
+
+def test_a_saved_model_is_sent_to_its_own_flag(capsys):
+    assert main(["evaluate", "log.csv", "--policy", "best.pkl", *COLUMNS]) == 2
+    assert "give it with --model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault"), [("value", "1 if x.age else 0"), ("type", "len(x) + ''")]
+)
+def test_a_function_that_fails_is_named(capsys, tmp_path, kind, fault):
+    (tmp_path / "ages.csv").write_text("age,action,reward,propensity\n1,a,1,0.5\n2,b,0,0.5\n")
+    (tmp_path / f"bad_{kind}.py").write_text(f"def by_row(x):\n    return {fault}")
+    options = ["--model", f"bad_{kind}.py:by_row", "--features", "age", "--episode", "None"]
+    assert main(["evaluate", "ages.csv", *options]) == 2
+    assert "['by_row'] is given a data frame" in capsys.readouterr().err

@@ -58,7 +58,10 @@ def test_one_more_outcome_of_the_largest_weight_widens_only_a_narrow_interval():
     [
         (5, 10, {}, "too few episodes"),
         (50, 100, {"weights": Weights(100, 1, 1)}, None),
-        (150, 300, {"weights": Weights(150, 1, 2)}, "only 150, and an interval needs 200"),
+        (150, 300, {"weights": Weights(150, 1, 4)}, "only 150, and an interval needs 200"),
+        (150, 300, {"weights": Weights(150, 1, 2, compounded=True)}, "needs 200"),
+        (150, 300, {"weights": Weights(150, 1, 2)}, None),
+        (40, 80, {"weights": Weights(40, 1, 2)}, "only 40, and an interval needs 50"),
         (5000, 10_000, {"weights": Weights(1000, 1, 100, compounded=True)}, "count as 3,000"),
         (5000, 10_000, {"weights": Weights(1000, 1, 100)}, None),
         (5000, 10_000, {"weights": Weights(1000, 1, 10, compounded=True)}, None),

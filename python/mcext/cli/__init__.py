@@ -27,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments) or 0
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-        message = "\n".join(map(printable, str(error).split("\n")))
+        message = "\n".join(
+            map(printable, [*str(error).split("\n"), *getattr(error, "__notes__", ())])
+        )
         print(f"mcext {arguments.command}: {message}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

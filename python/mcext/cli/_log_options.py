@@ -80,7 +80,8 @@ def advice_as_flags(*options: str) -> Iterator[None]:
     except ValueError as error:
         names = "|".join([*COLUMNS, *LISTS, *FILES, *options])
         advice = rf'(?<= )({names})=(None|True|False|"[\w.,-]+"|\[[^]]*\])'
-        raise ValueError(re.sub(advice, reword, str(error))) from None
+        text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        raise ValueError(re.sub(advice, reword, text)) from None
 
 
 def _uniform(log: Episodes) -> Any:

@@ -64,6 +64,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if not arguments.policy and not arguments.model:
         raise ValueError("give a candidate with --policy or --model")
+    if saved := [path for path in arguments.policy if path.endswith(PICKLES)]:
+        raise ValueError(f"{saved[0]} is a saved model, not a table: give it with --model")
     options = {name: getattr(arguments, name) for name in OPTIONS}
     options |= {name: _estimator(getattr(arguments, name)) for name in MODELS}
     with advice_as_flags(*OPTIONS):

@@ -11,6 +11,8 @@ from mcext.stats.spread import Tail, Weights
 
 MIN_COUNT = 30
 MIN_ESS = 200
+# Fewer serve if the largest weight is at most so many times the weighted mean one.
+MIN_PLAIN_ESS, PLAIN = 50, 1.25
 MIN_EVENTS = 20
 # Fewer, since a stricter test would pass just the samples that lack their largest groups.
 MIN_GROUP_EVENTS = 5
@@ -98,11 +100,15 @@ def of_size(count: float, unit: str) -> Iterator[Note]:
         yield Note(f"too few {unit} for an interval: {count:.0f}")
 
 
-def of_evenness(count: int, ess: float, unit: str) -> Iterator[Note]:
-    if ess < min(MIN_ESS, 0.95 * count):
-        yield Note(
-            f"{_uneven(count, min(ess, MIN_ESS - 1), unit)}, and an interval needs {MIN_ESS}"
-        )
+def least_ess(count: int, weights: Weights) -> int:
+    """Weights that only pick one arm of a test leave a plain sample, which may be smaller."""
+    is_plain = not weights.compounded and weights.largest * weights.ess <= PLAIN * count
+    return MIN_PLAIN_ESS if is_plain else MIN_ESS
+
+
+def of_evenness(count: int, ess: float, unit: str, least: int = MIN_ESS) -> Iterator[Note]:
+    if ess < min(least, 0.95 * count):
+        yield Note(f"{_uneven(count, min(ess, least - 1), unit)}, and an interval needs {least}")
 
 
 def has_open_tail(count: int, weights: Weights) -> bool:

@@ -42,6 +42,7 @@ class Summary:
         outcomes: Their spread, without weights.
         missed: Unlucky outcomes that the sample may lack. By default they lie at an end of
             `outcomes`, and have the usual weight or the largest.
+        skipped: Further ones, whose weight is known to be missing.
         unsampled: How far outcomes that are known to be possible could move it, if it missed them.
         limits: What the value cannot pass. By default, what `known_limits` makes of the sample.
         knows_outcomes: Whether the margins allow for every possible outcome, so that it does
@@ -67,6 +68,7 @@ class Summary:
     tail: Tail | None = None
     smooth_tail: float = 0.0
     bias: float = 0.0
+    skipped: Iterable[Missed] = ()
 
     @classmethod
     def of_mean(cls, outcomes: Spread) -> Self:
@@ -90,7 +92,7 @@ class Summary:
             margins = intervals.percentile(resampled, skew, self.freedom, confidence)
         missed = self.unlucky() if self.missed is None else self.missed
         heavier = self._unseen_weight()
-        missed = [Missed(heavier * shift, most) for shift, most in missed]
+        missed = [Missed(heavier * shift, most) for shift, most in missed] + [*self.skipped]
         margins = intervals.with_missed(margins, missed, self.unsampled, confidence)
         return self.bounded(margins, confidence, [*notes, *self._of_sample()], diagnostics)
 
@@ -260,8 +262,9 @@ class Summary:
 
     def _of_evenness(self) -> Iterator[Note]:
         if (weights := self.weights) is not None:
-            yield from reliability.of_evenness(self.outcomes.size, weights.ess, self.unit)
-            yield from reliability.of_open_tail(self.outcomes.size, weights, self.unit)
+            least = reliability.least_ess(count := self.outcomes.size, weights)
+            yield from reliability.of_evenness(count, weights.ess, self.unit, least)
+            yield from reliability.of_open_tail(count, weights, self.unit)
 
     def _of_mean_weight(self) -> Iterator[Note]:
         if self.weights is not None:

@@ -1,6 +1,7 @@
 """Logs without propensities, in which one pattern drives both the action and the reward."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,9 @@ def difference(pattern, models, rows=6000):
         ("A square", '"a"'),
         ("A product of two features", '"a" with "b"'),
         ("Weekends, given the day's number", '"day"'),
-        ("2,000 stores", '"till"'),
+        ("A product of three", '"a" with "b" with "c"'),
+        ("Evenings, given a timestamp", '"time"'),
+        ("400 stores that are the groups", '"number"'),
     ],
 )
 def test_a_pattern_that_both_models_miss_is_named(pattern, named):
@@ -33,6 +36,13 @@ def test_a_pattern_that_both_models_miss_is_named(pattern, named):
     assert not found.reliable
     assert f"miss a pattern in {named}," in str(found)
     assert found.interval[0] < 0 < found.interval[1]
+
+
+@pytest.mark.parametrize("rows", [3000, 6000])
+def test_stores_with_too_few_rows_to_learn_from_are_named(rows):
+    found = difference("2,000 stores", "Default", rows)
+    assert not found.reliable
+    assert 'miss a pattern in "till",' in found.notes[0]
 
 
 @pytest.mark.parametrize("pattern", ["None", "A straight line"])
@@ -46,6 +56,39 @@ def test_models_that_fit_raise_no_doubt(pattern):
 def test_the_default_models_learn_levels(pattern):
     found = difference(pattern, "Default", 15_000)
     assert abs(found.value) < 3 * found.stderr
+
+
+def confounded(cause, rng, effect=0, **columns):
+    action = 1 * (rng.random(len(cause)) < 0.15 + 0.7 / (1 + np.exp(-1.5 * cause)))
+    log = mcext.Episodes(None, None, action, rng.normal(cause + effect * action), **columns)
+    table = mcext.compare(log, {"new": lambda _: 1}, estimators="wdr", **study.models("Linear"))
+    return table["new"]
+
+
+def test_a_pattern_in_the_groups_is_found_though_no_feature_shows_it():
+    rng = np.random.default_rng(0)
+    group, features = rng.integers(200, size=4000), rng.normal(size=(4000, 2))
+    row = confounded(rng.normal(size=200)[group], rng, features=features, group=group)
+    assert row.verdict == "unreliable"
+    assert "miss a pattern in the groups," in row.difference.notes[0]
+
+
+def test_a_pattern_that_is_spread_over_many_features_counts_in_full():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(6000, 16))
+    cause = (features[:, :8] * features[:, 8:]).sum(axis=1) / 8**0.5
+    found = confounded(cause, rng, features=features).difference
+    shown = re.search(r"in several features, which moves the value by about (\S+)\. ", str(found))
+    assert float(shown[1]) == pytest.approx(found.value, rel=0.25)
+
+
+def test_a_bias_that_is_small_beside_the_gain_only_widens_the_interval():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40_000, 2))
+    row = confounded(0.3 * np.sign(features.prod(axis=1)), rng, 3, features=features)
+    gain = 3 * 0.5
+    assert row.verdict == "better"
+    assert row.difference.interval[0] < gain < row.difference.value - 2 * row.difference.stderr
 
 
 def test_a_pattern_over_several_steps_is_named():

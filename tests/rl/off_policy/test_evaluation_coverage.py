@@ -124,6 +124,18 @@ def test_a_softmax_log_gets_a_verdict_that_holds():
     assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
 
 
+def test_a_small_test_of_two_arms_gets_a_verdict_that_holds():
+    rows = records(awkward_logs.small_tests, 1, 200)
+    assert rows["gain reliable"].mean() >= 0.9
+    assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
+
+
+def test_a_departure_that_a_greedy_logger_happened_never_to_try_is_allowed_for():
+    rows = records(awkward_logs.greedy_loggers, 0, 40)
+    assert rows["gain reliable"].mean() >= 0.3
+    assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
+
+
 def test_revenue_with_a_long_tail_gets_a_verdict_that_holds():
     rows = records(awkward_logs.long_tails, 0, 100)
     assert rows["gain reliable"].mean() >= 0.9

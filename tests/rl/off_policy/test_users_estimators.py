@@ -8,7 +8,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from mcext import evaluate, read_episodes
 
@@ -58,3 +58,36 @@ def test_a_reward_model_that_diverges_is_not_trusted():
     found = evaluate(LOG, lambda _: "y", reward_model=SGDRegressor())
     assert not found.reliable
     assert "scale its features" in found.notes[0]
+
+
+GAPPY = ROWS.assign(zip=ROWS["zip"].where(ROWS["zip"] != "90210"))
+
+
+def filled(rows):
+    return rows.fillna({"zip": "unknown"})
+
+
+@pytest.mark.parametrize(
+    "is_picked",
+    [
+        lambda rows: filled(rows)["zip"] == "unknown",
+        lambda rows: rows["zip"] < "02000",
+        lambda rows: rows["zip"] + "-" == "02134-",
+        lambda rows: rows["zip"].map({"01234": 1, "02134": 2}) * 2 > 3,
+    ],
+)
+def test_a_function_may_treat_text_as_in_the_frame_that_was_read(is_picked):
+    log = read_episodes(GAPPY, **COLUMNS)
+    found = evaluate(log, lambda rows: np.where(is_picked(rows), "x", "y"))
+    agrees = np.where(is_picked(GAPPY), "x", "y") == GAPPY["action"]
+    assert found.value == pytest.approx(GAPPY["reward"][agrees].mean())
+
+
+def test_pipelines_may_fill_gaps_in_text():
+    def filling(model):
+        return make_pipeline(FunctionTransformer(filled), encoding(["zip"], model))
+
+    log = read_episodes(GAPPY, **COLUMNS)
+    policy = filling(LogisticRegression()).fit(GAPPY[["zip", "income"]], GAPPY["action"])
+    models = {"reward_model": filling(Ridge()), "propensity_model": filling(LogisticRegression())}
+    assert evaluate(log, policy, **models).value == pytest.approx(GAPPY["reward"].mean(), abs=0.005)

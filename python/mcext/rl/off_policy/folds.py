@@ -1,5 +1,7 @@
 """Splits a log for cross-fitting. A group's episodes stay together."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +26,10 @@ def held_back(log: Episodes) -> Flags:
 
 
 def _dealt(log: Episodes, step: float) -> Floats:
-    """The fraction of each episode's group times `step`."""
-    multiples = (np.arange(len(log)) if log.group is None else log.group) * step
+    return dealt(np.arange(len(log)) if log.group is None else log.group, step)
+
+
+def dealt(numbers: NDArray[np.integer[Any]], step: float) -> Floats:
+    """The fraction of each times `step`."""
+    multiples = numbers * step
     return np.asarray(multiples - np.floor(multiples))

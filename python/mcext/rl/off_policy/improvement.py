@@ -23,6 +23,7 @@ from mcext.rl.off_policy.settings import Settings
 from mcext.rl.off_policy.targets import Target
 from mcext.stats.estimate import Estimate
 from mcext.stats.intervals import normal_quantile
+from mcext.stats.reliability import MIN_ESS, MIN_ESS_SHARE
 
 SMALL_CHANGE = 0.2
 VERDICTS = {
@@ -71,7 +72,8 @@ class Improvement(Versioned):
 
     def __repr__(self) -> str:
         lines = [f"{self.verdict}: {VERDICTS[self.verdict]}"]
-        if self.verdict == "unreliable" and self.changed > SMALL_CHANGE:
+        is_far = not self.difference.ess >= max(MIN_ESS, MIN_ESS_SHARE * self.difference.count)
+        if self.verdict == "unreliable" and self.changed > SMALL_CHANGE and is_far:
             lines[0] += f", but perhaps one with max_change={SMALL_CHANGE}"
         shown = {"logged": self.logged, "new": self.estimate, "difference": self.difference}
         for name, found in shown.items():

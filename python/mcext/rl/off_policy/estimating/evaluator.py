@@ -17,7 +17,7 @@ from mcext._kernels.weighting import Figures, Weighting
 from mcext.rl.logs.episodes import Episodes
 from mcext.rl.off_policy import predictions
 from mcext.rl.off_policy.estimating import bounds, direct, summaries
-from mcext.rl.off_policy.estimating.shared_error import ALLOWANCE, SharedError, shared_error
+from mcext.rl.off_policy.estimating.shared_error import SharedError, shared_error
 from mcext.rl.off_policy.fitting import Fitting
 from mcext.rl.off_policy.gaps.marking import Gaps
 from mcext.rl.off_policy.pairs import Pairs
@@ -33,6 +33,8 @@ from mcext.stats.summary import Summary
 
 # The bootstrap keeps three sums for each time and each of 32 resamples.
 BOOTSTRAP_BYTES = 3 * 32 * 16
+# A weight of this many times the largest is of a kind that the log lacks.
+HEAVIER = 2
 
 
 class Finding(NamedTuple):
@@ -132,6 +134,8 @@ class Evaluator:
             notes += summaries.model_notes(errors, unclipped, self.log.reward)
         shown = self._diagnostics(target, unclipped)
 
+        skipped = self._skipped_weight(target, weighting, unclipped)
+
         def summary(judged: Figures) -> Summary:
             value = summaries.of_value(weighting, judged, errors, settings.return_range)
             if weighting.clip < math.inf:  # It steadies the estimate, but the log knows no more.
@@ -140,14 +144,15 @@ class Evaluator:
             if any(value.of_events()) and value.weights is not None:
                 even = value.weights.ess / len(self.log)
                 value.smooth_tail = reliability.smooth_tail(self._unusual_returns, even)
-            value.bias = ALLOWANCE * shared.bias
+            value.skipped = summaries.of_skipped(value, errors, skipped)
+            value.bias = shared.allowance(value.stderr)
             value.unlogged = value.unlogged._replace(
                 example=target.example, is_known=target.knows_coverage
             )
             return value
 
         def conclude(found: Summary, confidence: float, notes: list[Note], gain: bool) -> Estimate:
-            notes = [*notes, *shared.notes(found.stderr)]
+            notes = [*notes, *shared.notes(found.stderr, figures.value - figures.mean_return)]
             if weighting.clip < math.inf:
                 shift = figures.value - unclipped.value
                 text = f"clipping the weights moved the value by {shift:+.3g}"
@@ -172,6 +177,20 @@ class Evaluator:
         value = summary(figures)
         is_far = value.doubts_weights and figures.unseen_decisions < 0.5
         return Finding(conclude(value, settings.confidence, notes, False), gain, is_far)
+
+    def _skipped_weight(self, target: Target, weighting: Weighting, figures: Figures) -> float:
+        """What it puts on actions so unlikely that their weights would dwarf any logged one.
+
+        The actions that a step did not take share 1 - propensity, however that is divided.
+        """
+        propensity, heavier = weighting.propensity, HEAVIER * figures.largest_weight
+        if propensity is None or not heavier * (1 - propensity.max()) < 1:
+            return 0.0
+        if not self.fitting.has_logged_propensities or (chances := target.at(self.pairs)) is None:
+            return 0.0
+        wanted = 1 - chances
+        total = float(wanted @ (heavier * (1 - propensity) < wanted))
+        return max(total - figures.unseen_decisions * len(wanted), 0.0)
 
     def _direct(self, target: Target, q: PredictionsLike | None) -> Finding:
         """The model's value alone. The weights serve only the diagnostics."""

@@ -1,99 +1,106 @@
 """The bias of a doubly robust estimate whose two learned models miss the same pattern.
 
-It is the mean product of their errors. Among rows that share a value of a feature, or a cell of two
-features, one fold's weights show the first error and the other folds' residuals the second, each
-with noise of its own. That is a second-order influence function (Robins and others, 2008).
+It is the mean product of their errors. Among rows that are alike in some way, a row's weight shows
+the first error and other episodes' residuals the second, each with noise of its own. That is a
+second-order influence function (Robins and others, 2008).
 """
 
-from collections.abc import Hashable, Iterator
-from itertools import combinations
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from mcext._base.types import Floats, Places
+from mcext._base.types import Floats
+from mcext.rl.logs import features as feature_columns
 from mcext.rl.logs.episodes import Episodes
-from mcext.rl.logs.features import Feature
-from mcext.rl.models import labels
-from mcext.rl.off_policy.folds import FOLDS, folds
+from mcext.rl.off_policy.estimating.smoothers import Family, Smoother, Smoothers
 from mcext.rl.off_policy.learned import design
 from mcext.stats import reliability
 from mcext.stats.reliability import Note
 
-MOST_ROWS, MOST_PAIRED = 100_000, 24
-# A number is cut into this many bins, alone and in a pair, unless its values recur so often.
-ALONE, IN_PAIR, RECURRING = 32, 8, 1.5
+MOST_ROWS, MOST_PATTERNS, NEARLY = 100_000, 8, 0.8
+# For each family of patterns.
 FALSE_ALARMS = 0.01
-# Cells show only a part of a pattern, so an interval allows for this many times what they show.
-ALLOWANCE = 2.0
-# From a bias of this many standard errors, too much rests on that guess.
-DOUBTED = 2.0
+# A cell's mean is shrunken. The bias is scaled back up as if at least this share of it were left.
+LEAST_SEEN = 0.2
+# Cells show only a part of a pattern, so an interval allows for some times what they show.
+ALLOWANCES = 2.0, 5.0
+# From a bias of this many standard errors, and this share of the gain, too much rests on that.
+DOUBTED, OF_GAIN = 2.0, 0.1
 
 
 class SharedError(NamedTuple):
-    """How far the estimate is too high, and the features that show it."""
+    """How far the estimate is too high, and where that shows most."""
 
     bias: float = 0.0
-    names: tuple[Hashable, ...] = ()
+    where: str = ""
 
-    def notes(self, stderr: float) -> Iterator[Note]:
-        if self.names and reliability.matters(self.bias, stderr):
+    def allowance(self, stderr: float) -> float:
+        return self.bias * float(np.clip(abs(self.bias) / (stderr or 1), *ALLOWANCES))
+
+    def notes(self, stderr: float, gain: float) -> Iterator[Note]:
+        if self.where and reliability.matters(self.bias, stderr):
             yield Note(
                 f"the models of the propensities and of the rewards both miss a pattern in "
-                f"{' with '.join(map(labels.quote, self.names))}, which moves the value by about "
-                f"{self.bias:+.2g}. The interval is widened. Add a feature that states the "
-                "pattern, or give other models",
-                abs(self.bias) > DOUBTED * stderr,
+                f"{self.where}, which moves the value by about {self.bias:+.2g}. The interval is "
+                "widened. Add features that explain the pattern, give other models, or log the "
+                "propensities",
+                abs(self.bias) > max(DOUBTED * stderr, OF_GAIN * abs(gain)),
             )
 
 
+class _Pattern(NamedTuple):
+    """One that is taken for real from a bias of `needed` times its noise."""
+
+    where: str
+    smoother: Smoother
+    needed: float
+
+
 def shared_error(log: Episodes, weight: Floats, residual: Floats, gamma: float) -> SharedError:
-    """The largest that chance does not explain. Both arrays have a step's own value."""
+    """The sum of what chance does not explain. Both arrays have a step's own value."""
     steps = np.arange(log.steps)
     if log.steps > MOST_ROWS:
         steps = np.unique(np.random.default_rng(0).integers(log.steps, size=MOST_ROWS))
     episode = np.searchsorted(log.offsets, steps, "right") - 1
-    weight, residual, fold = weight[steps], residual[steps], folds(log)[episode]
+    weight, residual = weight[steps], residual[steps]
     if not weight.any():
         return SharedError()
     group = np.unique(episode if log.group is None else log.group[episode], return_inverse=True)[1]
-    errors = weight * (residual - weight @ residual / weight.sum())
+    residual = residual - weight @ residual / weight.sum()
     excess = (weight / weight.mean() - 1) * gamma ** (steps - log.offsets[episode])
     excess *= log.steps / len(steps) / len(log)
 
-    def measured(cell: Places) -> tuple[float, float]:
-        """The bias that these cells show, and that over its standard error."""
-        place, size = cell * FOLDS + fold, (int(cell.max()) + 1) * FOLDS
-        sums = np.reshape(
-            [np.bincount(place, each, size) for each in (errors, weight)], (2, -1, FOLDS)
-        )
-        error, total = sums.sum(axis=2, keepdims=True) - sums
-        terms = np.bincount(group, excess * (error / (total + 1)).ravel()[place])
-        return float(terms.sum()), abs(terms.sum()) / (float(terms @ terms) ** 0.5 or 1.0)
+    def measured(smoother: Smoother) -> tuple[float, float]:
+        """The bias that it shows in what is left of the residuals, and that over its noise.
 
-    context = {name: f._replace(values=f.values[steps]) for name, f in design.context(log).items()}
-    found: dict[tuple[Hashable, ...], tuple[float, float]] = {
-        (name,): measured(_cells(feature, ALONE, int(len(steps) / RECURRING)))
-        for name, feature in context.items()
-    }
-    paired = sorted(context, key=lambda name: -found[(name,)][1])[:MOST_PAIRED]
-    coarse = {
-        name: _cells(context[name], IN_PAIR, ALONE * (context[name].categories is not None))
-        for name in paired
-    }
-    for first, second in combinations([name for name in context if name in coarse], 2):
-        found[first, second] = measured(coarse[first] * (coarse[second].max() + 1) + coarse[second])
-    needed = -ndtri(FALSE_ALARMS / 2 / len(found))
-    shown = [SharedError(bias, names) for names, (bias, score) in found.items() if score > needed]
-    return max(
-        shown, key=lambda each: abs(each.bias) / len(each.names) ** 0.25, default=SharedError()
+        The noise is the weights' alone. Where they miss a pattern, even residuals that follow it
+        by chance move the estimate, and its standard error does not know of that.
+        """
+        predicted, seen = smoother(weight * residual)
+        terms = np.bincount(group, excess * predicted)
+        score = abs(terms.sum()) / (float(terms @ terms) ** 0.5 or 1.0)
+        return float(terms.sum()) / max(seen, LEAST_SEEN), score
+
+    def significant(family: Family) -> list[_Pattern]:
+        needed = -ndtri(FALSE_ALARMS / 2 / max(len(family), 1))
+        patterns = (_Pattern(where, smoother, needed) for where, smoother in family)
+        return [each for each in patterns if measured(each.smoother)[1] > needed]
+
+    context = feature_columns.take(design.context(log), steps)
+    families = Smoothers(weight, episode).families(
+        context, None if log.group is None else group, lambda smoother: measured(smoother)[1]
     )
-
-
-def _cells(feature: Feature, bins: int, most_values: int) -> Places:
-    """Numbers its values if they are few, and else its quantiles. Gaps have a cell of their own."""
-    values, place, counts = np.unique(feature.values, return_inverse=True, return_counts=True)
-    if len(values) <= max(most_values, bins):
-        return place
-    return np.where(np.isnan(values), bins, (counts.cumsum() - counts) * bins // len(place))[place]
+    patterns, total = [each for family in families for each in significant(family)], SharedError()
+    # Each is taken out of the residuals in turn, so that no part of the bias counts twice.
+    for _ in range(MOST_PATTERNS):
+        found = ((each, *measured(each.smoother)) for each in patterns)
+        if not (biases := {each: bias for each, bias, score in found if score > each.needed}):
+            break
+        # The simplest that shows most of it, since the note names that.
+        largest = max(map(abs, biases.values()))
+        best = next(each for each, bias in biases.items() if abs(bias) > NEARLY * largest)
+        total = SharedError(total.bias + biases.pop(best), total.where or best.where)
+        residual, patterns = residual - best.smoother(weight * residual)[0], list(biases)
+    return total

@@ -87,6 +87,12 @@ def of_gain(value: Summary, figures: Figures, errors: Spread | None) -> Summary:
     return _with_errors(gain, figures.groups.gain_squares, figures.groups.gain_cubes)
 
 
+def of_skipped(value: Summary, errors: Spread | None, weight: float) -> list[Missed]:
+    """A weight that the log lacks as one more episode, which moves the value and gain alike."""
+    spread, share = errors or value.outcomes, weight / (value.outcomes.size + weight)
+    return [Missed(share * (end - spread.mean), 1) for end in spread.ends]
+
+
 def model_notes(errors: Spread, figures: Figures, reward: Floats) -> Iterator[Note]:
     """A model that has diverged leaves an interval that holds, and says nothing."""
     size = max(figures.highest_return, -figures.lowest_return)

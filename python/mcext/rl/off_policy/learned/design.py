@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from mcext.rl.logs import features as feature_columns
 from mcext.rl.logs.episodes import Episodes
 from mcext.rl.logs.features import Feature, Features
 from mcext.rl.models import labels
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # A category gets a column if it has this many rows, and is among this many of the commonest.
 FEWEST_ROWS, MOST_CATEGORIES = 5, 256
@@ -53,12 +56,28 @@ def takes_frames(estimator: Any) -> bool:
     )
 
 
-def _selects_text(estimator: Any) -> bool:
-    """Whether it picks columns by a type of text, and so would pass over categoricals."""
-    steps = (v for k, v in estimator.get_params().items() if k.endswith("transformers"))
+def _wants_text(estimator: Any) -> bool:
+    """Whether it picks columns by a type of text, or has a step of the user's that may edit it."""
+    parts = estimator.get_params()
+    steps = (v for k, v in parts.items() if k.endswith("transformers"))
     selectors = [getattr(step[-1], "__dict__", {}) for each in steps for step in each]
     named = str([each.get(key) for each in selectors for key in ("dtype_include", "dtype_exclude")])
-    return "categor" not in named.lower() and any(w in named for w in ("object", "str", "'O'"))
+    is_edited = any(
+        hasattr(part, "func") or not type(part).__module__.startswith("sklearn.")
+        for part in parts.values()
+        if hasattr(part, "transform")
+    )
+    picks_text = any(word in named for word in ("object", "str", "'O'"))
+    return "categor" not in named.lower() and (is_edited or picks_text)
+
+
+def as_text(frame: "DataFrame") -> "DataFrame":
+    """With its categoricals as plain columns, which can be filled, joined and ordered."""
+    plain = frame.copy(deep=False)
+    for name in frame.select_dtypes("category"):
+        kind = frame[name].cat.categories.dtype
+        plain[name] = frame[name].astype(kind if kind.kind == "O" else object)
+    return plain
 
 
 class _Coding(NamedTuple):
@@ -90,7 +109,7 @@ class Design:
     def __init__(self, estimator: Any, features: Features, *, one_hot: bool = False) -> None:
         self.names = list(features)
         self.is_frame = estimator is not None and takes_frames(estimator)
-        self._as_text = self.is_frame and _selects_text(estimator)
+        self._as_text = self.is_frame and _wants_text(estimator)
         coded, may_number = () if self.is_frame else features.values(), estimator is None
         self._codings = [tuple(_coding(each, may_number and not one_hot)) for each in coded]
 
@@ -103,8 +122,7 @@ class Design:
         """Either kind has `take(rows, axis=0)`."""
         if self.is_frame:
             frame = feature_columns.to_frame(features)
-            text = frame.select_dtypes("category") if self._as_text else ()
-            return frame.astype({name: frame[name].cat.categories.dtype for name in text})
+            return as_text(frame) if self._as_text else frame
         codings = dict(zip(self.names, map(_Coding._make, self._codings), strict=True))
         rows = len(features[self.names[0]].values)
         width = self.width

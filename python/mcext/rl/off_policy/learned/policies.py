@@ -180,13 +180,10 @@ class FeatureTarget:
                 rows = inputs.take(steps) if hasattr(inputs, "iloc") else inputs[steps]
             order = getattr(rows, "index", None)
             try:
-                answer = call(rows.copy(deep=False) if order is not None else rows)
+                answer = call(rows) if order is None else _with_categories_or_text(call, rows)
             except Exception as error:
                 if not _is_model(model):
-                    error.add_note(
-                        f"{self._name} is given a data frame of features, with many rows, in which "
-                        "text is categorical"
-                    )
+                    error.add_note(f"{self._name} is given a data frame of features, of many rows")
                 raise
             return self._understood(_in_row_order(answer, order), len(rows), classes)
 
@@ -278,6 +275,14 @@ def _with_state(log: Episodes) -> "DataFrame":
     """The features, and after them the state, as numbers if states are indices."""
     state = Feature(log.state, log.states if isinstance(log.states, tuple) else None)
     return feature_columns.to_frame(design.with_columns(log._features, {"state": state}))
+
+
+def _with_categories_or_text(policy: Callable[["DataFrame"], Any], rows: "DataFrame") -> Any:
+    """Boosters need categoricals, which are also faster, but `fillna` and `<` refuse them."""
+    if any(kind.name == "category" for kind in rows.dtypes):
+        with suppress(Exception):
+            return policy(rows.copy(deep=False))
+    return policy(design.as_text(rows))
 
 
 def _with_or_without_state(policy: Callable[["DataFrame"], Any], rows: "DataFrame") -> Any:
