@@ -309,6 +309,20 @@ def greedy_loggers(rng) -> Iterator[Setting]:
         )
 
 
+def rich_segments(rng) -> Iterator[Setting]:
+    """To no effect, the candidate treats all of one state in 100, which buys seldom but much."""
+    for rows, treated, amount in (10_000, 0.2, 5), (20_000, 0.1, 6), (10_000, 0.5, 10):
+        logged = np.tile([1 - treated, treated], (100, 1))
+        target, means = logged.copy(), np.full((100, 2), rng.uniform(0.25, 0.35))
+        target[0], means[0] = (0, 1), 0.1 * amount
+
+        def noise(rng, mean, rich=means[0, 0], amount=amount):
+            sizes = np.where(mean == rich, amount, 1)
+            return sizes * clicks(rng, mean / sizes)
+
+        yield bandit("rich segment", f"{treated:.0%} treated", rows, logged, means, noise, target)
+
+
 KINDS = (
     ordinary,
     rare_actions,
@@ -321,4 +335,5 @@ KINDS = (
     long_tails,
     small_tests,
     greedy_loggers,
+    rich_segments,
 )

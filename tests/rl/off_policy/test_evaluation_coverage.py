@@ -136,6 +136,12 @@ def test_a_departure_that_a_greedy_logger_happened_never_to_try_is_allowed_for()
     assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
 
 
+def test_a_gain_allows_for_the_extremes_of_the_segment_that_carries_it():
+    rows = records(awkward_logs.rich_segments, 0, 100)
+    assert rows["gain reliable"].mean() >= 0.9
+    assert rows.wrong.mean() <= 0.03
+
+
 def test_revenue_with_a_long_tail_gets_a_verdict_that_holds():
     rows = records(awkward_logs.long_tails, 0, 100)
     assert rows["gain reliable"].mean() >= 0.9

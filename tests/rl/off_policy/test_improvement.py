@@ -261,3 +261,27 @@ def test_gaps_that_pandas_and_the_reader_spell_differently(tmp_path):
     assert (improve(log, **QUICK).policy.predict(frame) == (plan == "NA")).all()
     log = mcext.read_episodes(path, episode=None, features=["zip"], categories=["zip"])
     assert log.features.zip.cat.categories.tolist() == [100]
+
+
+@pytest.mark.unsanitized
+def test_an_epsilon_greedy_logger_is_imitated_sharply():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(3000, 3))
+    logged = 0.1 / 3 + 0.9 * np.eye(3)[features.argmax(axis=1)]
+    action = (logged.cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
+    propensity = logged[np.arange(3000), action]
+    log = Episodes(None, None, action, rng.random(3000), propensity=propensity, features=features)
+    shares = improve(log, max_change=0.01).policy.predict_proba(features)
+    assert np.abs(shares - logged).sum(axis=1).mean() / 2 < 0.025
+
+
+@pytest.mark.unsanitized
+def test_a_policy_learned_from_numbers_takes_them_as_text():
+    rng = np.random.default_rng(0)
+    code, action = rng.choice([1234, 90210], 600), rng.integers(2, size=600)
+    reward, half = 1.0 * (action == (code == 1234)), np.full(600, 0.5)
+    log = Episodes(None, None, action, reward, propensity=half, features={"zip": code})
+    policy = improve(log).policy
+    assert list(policy.predict({"zip": ["01234", "90210"]})) == [1, 0]
+    with pytest.raises(TypeError, match="held numbers in the log"):
+        policy.predict({"zip": ["01234", "SW1"]})

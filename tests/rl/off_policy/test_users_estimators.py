@@ -6,6 +6,7 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -91,3 +92,19 @@ def test_pipelines_may_fill_gaps_in_text():
     policy = filling(LogisticRegression()).fit(GAPPY[["zip", "income"]], GAPPY["action"])
     models = {"reward_model": filling(Ridge()), "propensity_model": filling(LogisticRegression())}
     assert evaluate(log, policy, **models).value == pytest.approx(GAPPY["reward"].mean(), abs=0.005)
+
+
+@pytest.mark.parametrize("imputer", ["passthrough", SimpleImputer(strategy="most_frequent")])
+def test_each_column_gets_its_gaps_as_the_model_saw_them(imputer):
+    rows = GAPPY.assign(
+        zip=GAPPY["zip"].astype(object),
+        member=np.random.default_rng(1).choice(np.array(["yes", "no", None]), 1000),
+    ).astype({"member": object})
+    rows.loc[rows["member"].isna(), "member"] = None
+    names = ["zip", "member"]
+    picking = make_column_transformer((imputer, ["zip"]), ("passthrough", ["member"]))
+    model = make_pipeline(picking, OneHotEncoder(), LogisticRegression())
+    model.fit(rows[names], np.where(rows["member"].isna(), "x", "y"))
+    log = read_episodes(rows, episode=None, features=names)
+    agrees = model.predict(rows[names]) == rows["action"]
+    assert evaluate(log, model.predict).value == pytest.approx(rows["reward"][agrees].mean())

@@ -35,6 +35,8 @@ from mcext.stats.summary import Summary
 BOOTSTRAP_BYTES = 3 * 32 * 16
 # A weight of this many times the largest is of a kind that the log lacks.
 HEAVIER = 2
+# From this many episodes, what they miss of their own extremes no longer matters.
+LARGE_SEGMENT = 10_000
 
 
 class Finding(NamedTuple):
@@ -171,7 +173,9 @@ class Evaluator:
                 late = self._figures(weighting._replace(for_gain=True))
                 late = max(figures, late, key=lambda judged: judged.horizon)
             own = [] if settings.interval in BOUNDS else summaries.gain_notes(late, len(self.log))
-            found = summaries.of_gain(summary(late), late, errors)
+            found = summaries.of_gain(
+                summary(late), late, errors, self._segment(target, weighting, late)
+            )
             return conclude(found, confidence, [*notes, *own], True)
 
         value = summary(figures)
@@ -191,6 +195,18 @@ class Evaluator:
         wanted = 1 - chances
         total = float(wanted @ (heavier * (1 - propensity) < wanted))
         return max(total - figures.unseen_decisions * len(wanted), 0.0)
+
+    def _segment(self, target: Target, weighting: Weighting, figures: Figures) -> Spread | None:
+        """If the policies differ in few episodes, those may have extremes of their own."""
+        few = summaries.differing(figures, len(self.log))
+        if not few < min(len(self.log) / 2, LARGE_SEGMENT):
+            return None
+        if (chances := target.at(self.pairs)) is None or weighting.propensity is None:
+            return None
+        departure = self._from_starts(np.abs(chances / weighting.propensity - 1))
+        outcomes = self.log.reward if weighting.residual is None else weighting.residual
+        own = self._from_starts(outcomes)[departure > departure.mean()]
+        return Spread.of(own) if len(own) else None
 
     def _direct(self, target: Target, q: PredictionsLike | None) -> Finding:
         """The model's value alone. The weights serve only the diagnostics."""

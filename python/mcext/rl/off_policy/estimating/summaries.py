@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -62,11 +63,17 @@ def weights_of(weighting: Weighting, figures: Figures) -> Weights:
     return Weights(ess, mean, largest, weighting.normalize, compounded, clustering)
 
 
-def of_gain(value: Summary, figures: Figures, errors: Spread | None) -> Summary:
-    """The value less the mean return. One more episode moves both, by its weight and by 1."""
+def of_gain(
+    value: Summary, figures: Figures, errors: Spread | None, segment: Spread | None = None
+) -> Summary:
+    """The value less the mean return. One more episode moves both, by its weight and by 1.
+
+    `segment` has the errors, or else the returns, of just the episodes that carry the gain.
+    """
     outcomes, missed = value.outcomes, []
-    for weight in figures.lightest, figures.heaviest:
-        for end, most in value.with_weight(weight, errors or outcomes):
+    spreads = [errors or outcomes] + ([segment] if segment else [])
+    for weight, spread in product((figures.lightest, figures.heaviest), spreads):
+        for end, most in value.with_weight(weight, spread):
             if errors is None:
                 shift = value.moved(weight, end) - (end - outcomes.mean) / (outcomes.size + 1)
             else:
@@ -104,11 +111,15 @@ def model_notes(errors: Spread, figures: Figures, reward: Floats) -> Iterator[No
 
 
 def gain_notes(figures: Figures, count: int) -> Iterator[Note]:
-    """A gain rests on the episodes whose weights differ from 1."""
+    if (few := differing(figures, count)) < reliability.MIN_COUNT <= count:
+        yield Note(f"the difference rests on only about {few:.0f} episodes")
+
+
+def differing(figures: Figures, count: int) -> float:
+    """How many episodes tell the policies apart. If none do, all show that they are the same."""
     sums = figures.episodes
-    differing = _effective(sums.departures, sums.departure_squares)
-    if sums.departure_squares > SAME_POLICY * count and differing < reliability.MIN_COUNT <= count:
-        yield Note(f"the difference rests on only about {differing:.0f} episodes")
+    is_same = not sums.departure_squares > SAME_POLICY * count
+    return count if is_same else _effective(sums.departures, sums.departure_squares)
 
 
 def _effective(total: float, squares: float) -> float:

@@ -20,7 +20,12 @@ from mcext.rl.off_policy.learned.action_values import (
     check_estimator,
 )
 from mcext.rl.off_policy.learned.policies import BLOCK_CELLS, KEPT_CELLS, in_blocks
-from mcext.rl.off_policy.learned.propensities import LoggingModel, fixed_probabilities, floored
+from mcext.rl.off_policy.learned.propensities import (
+    LoggingModel,
+    explored_share,
+    fixed_probabilities,
+    floored,
+)
 from mcext.rl.off_policy.learned.rewards import LearnedModel, fitter, retrace
 from mcext.rl.off_policy.predictions import Predictions
 
@@ -98,12 +103,12 @@ class _FoldSearch:
     def fitted(self, max_change: float) -> list[TiltedPolicy]:
         """A policy without each fold. The bars owe nothing to the rewards, and serve them all."""
         log, known, models = self.log, fixed_probabilities(self.log), []
+        imitate, explored = partial(LoggingModel, log, self._inputs[0]), explored_share(log)
         for fold in range(FOLDS):
             self._drawn[fold], own = (
                 np.flatnonzero(f) for f in (self.fold != fold, self.fold == fold)
             )
-            steps = self._drawn[fold]
-            models.append(LoggingModel(log, self._inputs[0], steps, self._propensity_model, known))
+            models.append(imitate(self._drawn[fold], self._propensity_model, known, explored))
             if log.propensity is None and len(own):
                 self.propensity[own] = self._modelled(TiltedPolicy(models[-1], [], 0), own)
         bars = self._bars() if known is None else []
@@ -201,13 +206,14 @@ class _FoldSearch:
         for steps, taken, logged, q in self.tables(member, np.flatnonzero(self.fold == fold)):
             if scale is None:
                 scale = float(np.sqrt((q - q[:, :1]).var(axis=1).mean()))
-            returns = self._returns[steps]
+            residual = self._returns[steps] - q[taken]
             for row, temperature in enumerate(scale * TEMPERATURES):
                 shares = member.tilted(logged, q, temperature)
-                weights[row, steps] = weight = shares[taken] / self.propensity[steps]
-                gains[row, steps] = (
-                    np.einsum("ij,ij->i", shares, q) - returns + weight * (returns - q[taken])
-                )
+                weights[row, steps] = shares[taken] / self.propensity[steps]
+                # Over the model of the logging policy, which is what would be returned instead.
+                change = shares - logged
+                gains[row, steps] = np.einsum("ij,ij->i", change, q)
+                gains[row, steps] += change[taken] / self.propensity[steps] * residual
         return scale or 0.0
 
 

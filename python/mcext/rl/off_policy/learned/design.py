@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -116,14 +117,14 @@ class Design:
     @property
     def width(self) -> int:
         """The columns of its matrix."""
-        return max(sum(_Coding._make(coding).width for coding in self._codings), 1)
+        return max(sum(_Coding(*coding).width for coding in self._codings), 1)
 
     def inputs(self, features: Features) -> Any:
         """Either kind has `take(rows, axis=0)`."""
         if self.is_frame:
             frame = feature_columns.to_frame(features)
             return as_text(frame) if self._as_text else frame
-        codings = dict(zip(self.names, map(_Coding._make, self._codings), strict=True))
+        codings = dict(zip(self.names, starmap(_Coding, self._codings), strict=True))
         rows = len(features[self.names[0]].values)
         width = self.width
         checks.fits_in_memory("the features as a matrix", 8 * rows * width)
@@ -166,11 +167,14 @@ def _encoded(name: Hashable, coding: _Coding, feature: Feature) -> list[NDArray[
     if coding.categories is None:
         if feature_columns.are_truths(categories):
             values = np.where(values < 0, np.nan, values)
-        elif categories is not None:
-            raise TypeError(
-                f"{feature_columns.role_of(name)} holds {labels.listing(categories)}, "
-                "but held numbers in the log"
-            )
+        elif categories is not None:  # One reader takes 01234 as text, and another as a number.
+            numbers = np.array([*map(feature_columns.number_in, categories), np.nan])
+            if not np.isfinite(numbers[:-1]).all():
+                raise TypeError(
+                    f"{feature_columns.role_of(name)} holds {labels.listing(categories)}, "
+                    "but held numbers in the log"
+                )
+            values = numbers[values]
         gaps = np.isnan(values)
         return [np.where(gaps, coding.fill, values) if gaps.any() else values, gaps][: coding.width]
     if categories is None:

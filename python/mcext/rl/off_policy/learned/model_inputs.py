@@ -19,7 +19,7 @@ def model_inputs(model: object, log: Episodes, name: str) -> Any:
     features = design.context(log, timed=False) if takes_state else log._features
     frame = feature_columns.to_frame(features)
     present, encoded = list(frame.columns), list(_encoded(model))
-    _restore_gaps(frame, log._features, [c for _, known in encoded for c in known])
+    _restore_gaps(frame, log._features, encoded)
     for column, known in dict(reversed(encoded)).items():  # Its first encoder reads a column.
         if column in present:
             frame[column] = _respelled(frame[column], known)
@@ -57,12 +57,20 @@ def _encoded(part: object, columns: Sequence[Hashable] = ()) -> Iterator[tuple[H
         yield from _encoded(list(vars(part).values()), columns)
 
 
-def _restore_gaps(frame: Any, features: feature_columns.Features, known: list[Any]) -> None:
-    # An encoder tells None from NaN.
-    wants_none = any(c is None for c in known) and not any(
-        c is not None and labels.is_missing(c) for c in known
-    )
+def _restore_gaps(
+    frame: Any, features: feature_columns.Features, encoded: list[tuple[Hashable, Any]]
+) -> None:
     for column, (values, categories) in features.items():
+        own = {False, True} if values.dtype == bool else set(categories or ())
+        # Its own encoders; or those, behind an imputer, that share its values; or any.
+        lists = (
+            [known for name, known in encoded if name == column]
+            or [known for name, known in encoded if name is None and not own.isdisjoint(known)]
+            or [known for _, known in encoded]
+        )
+        known = [c for each in lists for c in each]
+        # An encoder tells None from NaN.
+        wants_none = {c is None for c in known if labels.is_missing(c)} == {True}
         words = set(filter(feature_columns.is_gap_word, categories or ()))
         # A model that does not know "NA" was fitted to a frame in which that was a gap.
         if words and known:

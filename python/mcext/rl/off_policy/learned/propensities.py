@@ -28,6 +28,8 @@ MOST_CELLS = 2**22
 CHANCE = 3.0
 # Levels take at most this share of a probability away.
 MOST_FALL = 0.9
+# Nearly uniform propensities leave too few other rows to learn from.
+MOST_EXPLORED = 0.9
 LOGISTIC_STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 
 
@@ -37,7 +39,13 @@ class LoggingModel:
     Those are the actions' frequencies, a logistic regression and boosted trees. The one that
     gives held-back rows the highest likelihood is kept, and `Levels` are added to it. None is
     needed if the probabilities are `known` to be the same everywhere.
+
+    Args:
+        explored: The share of decisions that are known to be uniform. The model leaves those out,
+            since it could follow an epsilon-greedy policy's sharp edges only by blurring them.
     """
+
+    _floor: Floats | float = 0.0
 
     def __init__(
         self,
@@ -46,6 +54,7 @@ class LoggingModel:
         steps: Places,
         estimator: ScikitEstimator | None = None,
         known: Floats | None = None,
+        explored: float = 0.0,
     ) -> None:
         action = log.action[steps]
         self.frequencies = np.bincount(action, minlength=log.n_actions) / len(steps)
@@ -56,13 +65,18 @@ class LoggingModel:
             self.frequencies = known
         if known is not None or np.count_nonzero(self.frequencies) == 1:
             return
+        if estimator is None:
+            steps = np.random.default_rng(0).permutation(steps)[: MOST_CELLS // log.n_actions]
+        own = self._deliberate(log, steps, explored)
         if estimator is not None:
-            self._model = seeded_clone(estimator).fit(inputs.take(steps, axis=0), action)
+            fitted = steps[own]
+            self._model = seeded_clone(estimator).fit(
+                inputs.take(fitted, axis=0), log.action[fitted]
+            )
             return
-        steps = np.random.default_rng(0).permutation(steps)[: MOST_CELLS // log.n_actions]
         held = held_back(log).repeat(log.lengths)[steps]
         with tree_threads(len(steps)), one_blas_thread():
-            self._choose(inputs, steps, log.action[steps], held)
+            self._choose(inputs, steps[own], log.action[steps[own]], held[own])
         if log.n_actions <= MOST_MARKED_ACTIONS and (columns := naming_columns(inputs[steps])):
             for place, shares in enumerate(self._unshifted(inputs, steps).T):
                 self._levels.fit(columns, (log.action[steps] == place) - shares, held, place)
@@ -84,7 +98,18 @@ class LoggingModel:
         rows = rows if self._basis is None else self._basis.linear(rows)
         with tree_threads(len(steps)):
             table[:, self._model.classes_] = self._model.predict_proba(rows)
-        return table
+        return np.asarray(self._floor + (1 - np.sum(self._floor)) * table)
+
+    def _deliberate(self, log: Episodes, steps: Places, explored: float) -> Flags:
+        """Sets the floor, and draws the steps that it does not account for."""
+        if explored and log.propensity is not None:
+            floor = explored * (self.frequencies > 0) / np.count_nonzero(self.frequencies)
+            action, draws = log.action[steps], np.random.default_rng(0).random(len(steps))
+            own: Flags = draws * log.propensity[steps] >= floor[action]
+            if len(np.unique(action[own])) > 1:
+                self._floor = floor
+                return own
+        return np.ones(len(steps), bool)
 
     def _choose(self, inputs: Any, steps: Places, action: Indices, held: Flags) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier
@@ -132,6 +157,16 @@ def fixed_probabilities(log: Episodes) -> Floats | None:
     shares[log.action] = log.propensity
     is_fixed = abs(shares.sum() - 1) < 0.01 and np.array_equal(shares[log.action], log.propensity)
     return shares / shares.sum() if is_fixed else None
+
+
+def explored_share(log: Episodes) -> float:
+    """The least propensity times the number of actions, if all rows may have had all of those."""
+    if log.propensity is None:
+        return 0.0
+    least = float(log.propensity.min())
+    share, chances = least * len(np.unique(log.action)), least / log.propensity
+    is_borne_out = chances.mean() > share - 3 * chances.std() / np.sqrt(log.steps)
+    return share if is_borne_out and share < MOST_EXPLORED else 0.0
 
 
 def learned_propensities(log: Episodes, estimator: ScikitEstimator | None = None) -> Floats:
