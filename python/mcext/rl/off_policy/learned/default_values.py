@@ -90,6 +90,8 @@ class Basis:
 class DefaultValues(ActionValues):
     """Q(x, a) from a matrix of numbers."""
 
+    _levels = Levels()  # A stored policy may lack them.
+
     @one_blas_thread()
     def __init__(self, n_actions: int, inputs: NDArray[Any], rows: TrainingRows) -> None:
         self.n_actions, self._marks = n_actions, n_actions <= MOST_MARKED_ACTIONS

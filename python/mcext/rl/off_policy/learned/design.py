@@ -112,7 +112,7 @@ class Design:
         self.is_frame = estimator is not None and takes_frames(estimator)
         self._as_text = self.is_frame and _wants_text(estimator)
         coded, may_number = () if self.is_frame else features.values(), estimator is None
-        self._codings = [tuple(_coding(each, may_number and not one_hot)) for each in coded]
+        self._codings: list[Any] = [tuple(_coding(f, may_number and not one_hot)) for f in coded]
 
     @property
     def width(self) -> int:

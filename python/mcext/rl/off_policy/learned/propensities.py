@@ -45,7 +45,9 @@ class LoggingModel:
             since it could follow an epsilon-greedy policy's sharp edges only by blurring them.
     """
 
+    # A stored policy may lack these.
     _floor: Floats | float = 0.0
+    _levels = Levels()
 
     def __init__(
         self,
