@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from mcext._base.types import Floats
 from mcext.rl.logs import features as feature_columns
@@ -17,9 +16,12 @@ from mcext.rl.logs.episodes import Episodes
 from mcext.rl.off_policy.estimating.smoothers import Family, Smoother, Smoothers
 from mcext.rl.off_policy.learned import design
 from mcext.stats import reliability
+from mcext.stats.intervals import normal_quantile
 from mcext.stats.reliability import Note
 
-MOST_ROWS, MOST_PATTERNS, NEARLY = 100_000, 8, 0.8
+MOST_ROWS, MOST_PATTERNS = 100_000, 8
+# A simpler pattern is preferred if it shows this share of the largest bias.
+NEARLY = 0.8
 # For each family of patterns.
 FALSE_ALARMS = 0.01
 # A cell's mean is shrunken. The bias is scaled back up as if at least this share of it were left.
@@ -84,7 +86,7 @@ def shared_error(log: Episodes, weight: Floats, residual: Floats, gamma: float) 
         return float(terms.sum()) / max(seen, LEAST_SEEN), score
 
     def significant(family: Family) -> list[_Pattern]:
-        needed = -ndtri(FALSE_ALARMS / 2 / max(len(family), 1))
+        needed = normal_quantile(1 - FALSE_ALARMS / max(len(family), 1))
         patterns = (_Pattern(where, smoother, needed) for where, smoother in family)
         return [each for each in patterns if measured(each.smoother)[1] > needed]
 
@@ -98,7 +100,6 @@ def shared_error(log: Episodes, weight: Floats, residual: Floats, gamma: float) 
         found = ((each, *measured(each.smoother)) for each in patterns)
         if not (biases := {each: bias for each, bias, score in found if score > each.needed}):
             break
-        # The simplest that shows most of it, since the note names that.
         largest = max(map(abs, biases.values()))
         best = next(each for each, bias in biases.items() if abs(bias) > NEARLY * largest)
         total = SharedError(total.bias + biases.pop(best), total.where or best.where)

@@ -7,7 +7,6 @@ from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
 
 from mcext._base.types import Floats, Places
 from mcext.rl.logs.features import Feature, Features
@@ -106,6 +105,8 @@ class _Ranks:
             yield self._place
 
     def scores(self) -> Floats:
+        from scipy.special import ndtri
+
         return np.asarray(ndtri(self._quantile)[self._place])
 
 
