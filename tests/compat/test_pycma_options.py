@@ -86,7 +86,8 @@ def test_an_unseeded_run_leaves_no_files_and_numpy_s_global_generator_alone(tmp_
     cma.fmin2(lambda x: cma.ff.sphere(x - 1), [0, 0], 0.5)
     printed = capsys.readouterr().out
     assert "Iterat #Fevals" in printed
-    assert "termination on {'tolfun': 1e-11}" in printed
+    # One run in fifty meets tolfunhist in the same iteration, as in pycma.
+    assert "termination on {'tolfun': 1e-11" in printed
     assert not list(tmp_path.iterdir())
     assert repr(np.random.get_bit_generator().state) == before
     assert cma.plot().data["xmean"][-1, 5:] == pytest.approx(1, abs=1e-4)
