@@ -118,21 +118,17 @@ def test_missing_weight_is_suspect_if_the_other_actions_are_not_given(level):
     assert "probabilities of all actions" in row.notes[0]
 
 
-def test_a_softmax_log_gets_a_verdict_that_holds():
-    rows = records(awkward_logs.softmax_loggers, 6, 60)
-    assert rows["gain reliable"].mean() >= 0.9
-    assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
-
-
-def test_a_small_test_of_two_arms_gets_a_verdict_that_holds():
-    rows = records(awkward_logs.small_tests, 1, 200)
-    assert rows["gain reliable"].mean() >= 0.9
-    assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
-
-
-def test_a_departure_that_a_greedy_logger_happened_never_to_try_is_allowed_for():
-    rows = records(awkward_logs.greedy_loggers, 0, 40)
-    assert rows["gain reliable"].mean() >= 0.3
+@pytest.mark.parametrize(
+    ("kind", "number", "logs", "reliable"),
+    [
+        (awkward_logs.softmax_loggers, 6, 60, 0.9),
+        (awkward_logs.small_tests, 1, 200, 0.9),
+        (awkward_logs.greedy_loggers, 0, 40, 0.3),
+    ],
+)
+def test_an_awkward_log_gets_a_verdict_that_holds(kind, number, logs, reliable):
+    rows = records(kind, number, logs)
+    assert rows["gain reliable"].mean() >= reliable
     assert rows["gain holds"][rows["gain reliable"]].mean() >= 0.93
 
 

@@ -193,7 +193,7 @@ class Evaluator:
         if not self.fitting.has_logged_propensities or (chances := target.at(self.pairs)) is None:
             return 0.0
         wanted = 1 - chances
-        total = float(wanted @ (heavier * (1 - propensity) < wanted))
+        total = float(wanted.sum(where=heavier * (1 - propensity) < wanted))
         return max(total - figures.unseen_decisions * len(wanted), 0.0)
 
     def _segment(self, target: Target, weighting: Weighting, figures: Figures) -> Spread | None:

@@ -12,6 +12,7 @@ from mcext._base.types import Floats, Places
 from mcext.rl.logs.features import Feature, Features
 from mcext.rl.models import labels
 from mcext.rl.off_policy.folds import GOLDEN_RATIO, dealt
+from mcext.rl.off_policy.learned.default_values import whitening_of
 
 # Episodes are dealt into parts, and each is predicted from the others.
 PARTS = 10
@@ -112,5 +113,4 @@ class _Ranks:
 
 def _whitened(matrix: Floats) -> Floats:
     matrix = matrix - matrix.mean(axis=0)
-    values, vectors = np.linalg.eigh(matrix.T @ matrix / len(matrix))
-    return np.asarray(matrix @ (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])))
+    return np.asarray(matrix @ whitening_of(matrix.T @ matrix / len(matrix), 1e-3))

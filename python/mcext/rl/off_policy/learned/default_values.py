@@ -53,6 +53,12 @@ def _openmp() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
+def whitening_of(covariance: Floats, least: float) -> Floats:
+    """The map to uncorrelated columns of variance 1. It drops directions with `least` or less."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors[:, values > least] / np.sqrt(values[values > least]))
+
+
 class Basis:
     """Scaled features, and Gaussian bumps around some rows (Nystrom's kernel approximation)."""
 
@@ -83,8 +89,7 @@ class Basis:
 
     def whitening(self) -> Floats:
         """Turns the bumps into a basis in which a ridge is the kernel's own penalty."""
-        values, vectors = np.linalg.eigh(self.bumps(self._centres))
-        return np.asarray(vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6]))
+        return whitening_of(self.bumps(self._centres), 1e-6)
 
 
 class DefaultValues(ActionValues):
